@@ -1,0 +1,19 @@
+# Turns CUDA on if a recent enough toolkit is there, unless FUSEGRAD_CUDA says otherwise.
+
+find_package(CUDAToolkit 13 QUIET)
+option(FUSEGRAD_CUDA "Build the CUDA back end" ${CUDAToolkit_FOUND})
+if(NOT FUSEGRAD_CUDA)
+  message(STATUS "fusegrad: building for the CPU only")
+  return()
+endif()
+
+find_package(CUDAToolkit 13 REQUIRED)
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  # Machine code for Hopper, and PTX that the driver compiles for any other GPU from Ampere on.
+  set(CMAKE_CUDA_ARCHITECTURES 80-virtual 90-real)
+endif()
+set(CMAKE_CUDA_STANDARD 20)
+enable_language(CUDA)

@@ -1,0 +1,21 @@
+// fusegrad's whole public interface.
+#ifndef FUSEGRAD_FUSEGRAD_H
+#define FUSEGRAD_FUSEGRAD_H
+
+#include <fusegrad/context.h>
+#include <fusegrad/data.h>
+#include <fusegrad/gradcheck.h>
+#include <fusegrad/graph.h>
+#include <fusegrad/hstu.h>
+#include <fusegrad/kernel.h>
+#include <fusegrad/models.h>
+#include <fusegrad/op.h>
+#include <fusegrad/ops.h>
+#include <fusegrad/optimizer.h>
+#include <fusegrad/parameters.h>
+#include <fusegrad/safetensors.h>
+#include <fusegrad/tape.h>
+#include <fusegrad/tensor.h>
+#include <fusegrad/train.h>
+
+#endif

@@ -1,0 +1,153 @@
+// Defining an op. The built-in ops use this interface and no other.
+#ifndef FUSEGRAD_OP_H
+#define FUSEGRAD_OP_H
+
+#include <fusegrad/kernel.h>
+#include <fusegrad/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FG_MAX_INPUTS 16
+#define FG_MAX_OUTPUTS 8
+#define FG_MAX_OPTIONS 16
+#define FG_MAX_KEPT 8
+
+// An op computes in one type: that of its first activation or weight.
+typedef enum {
+    FG_ACTIVATION, // the op's type, and so is its gradient
+    FG_WEIGHT,     // the op's type, with a gradient in the wide type
+    FG_WIDE,       // the wide type: f32 beside bf16
+    FG_INDEX,      // i64, dense, no gradient
+    FG_UNTYPED,    // any type: the op checks it
+} fg_role;
+
+// An input or an output. `shape` is a pattern such as "T H A" or "... D": a capital letter is a
+// size, "..." is any leading axes, and each must agree wherever it appears. "" is a scalar.
+// Kernels see a matrix. Its rows are the leading axes ("...", or else the first of two or more);
+// under a bare "..." they are all axes but the last.
+typedef struct {
+    const char *name, *shape;
+    fg_role role;
+    bool optional;
+    bool saved;       // backward reads its values
+    bool updated;     // the op writes to this input in place
+    const char *rule; // for an index: what its values must obey, quoted when one does not
+} fg_port;
+
+typedef enum {
+    FG_NUMBER,   // finite
+    FG_POSITIVE, // above 0
+    FG_FRACTION, // at least 0, below 1
+    FG_WHOLE,    // 0, 1, 2, ... below 2^31
+    FG_SIZE,     // 1, 2, 3, ... below 2^31
+    FG_FLAG,     // 0 or 1; in text, false or true
+} fg_option_kind;
+
+typedef struct {
+    const char *name;
+    fg_option_kind kind;
+    double fallback;   // for callers that go by name and leave it out
+    bool required;     // such callers may not leave it out
+    const char *alias; // another name that they may use
+} fg_option;
+
+// Inputs, options and outputs stand in the descriptor's order.
+typedef struct {
+    fg_tensor inputs[FG_MAX_INPUTS];
+    double options[FG_MAX_OPTIONS];
+} fg_call;
+
+typedef struct {
+    fg_tensor at[FG_MAX_OUTPUTS];
+} fg_outputs;
+
+// One application of an op.
+typedef struct fg_node fg_node;
+
+// The descriptor: all that the tape, the gradient checker and the command line know of an op.
+// It must outlive the contexts that use it.
+typedef struct {
+    const char *name;
+    fg_port inputs[FG_MAX_INPUTS], outputs[FG_MAX_OUTPUTS];
+    fg_option options[FG_MAX_OPTIONS];
+    void (*forward)(fg_node *node);
+    void (*backward)(fg_node *node);            // NULL if no gradient flows through the op
+    fg_outputs (*compose)(const fg_call *call); // instead of both, for an op made of other ops
+    const char *const *examples;                // for fg_example; ends with NULL
+} fg_op;
+
+// Checks the call against the descriptor, runs forward, and records a node if a gradient is needed.
+fg_outputs fg_apply(const fg_op *op, const fg_call *call);
+
+// Calls by name.
+
+// A call with no inputs yet, and each option at its fallback (a required one at NaN).
+fg_call fg_default_call(const fg_op *op);
+bool fg_set_option(fg_context *fg, const fg_op *op, fg_call *call, const char *name,
+                   const char *text);
+
+// The place of the input of this name, or -1.
+int fg_find_input(const fg_op *op, const char *name);
+fg_dtype fg_role_dtype(fg_role role, fg_dtype op_dtype);
+
+// Makes a call from words such as "T=5 D=3 eps=1e-6 bias offsets=0,2,5 ids=..7": sizes, options,
+// optional inputs to include, and integer inputs, listed or drawn from below a limit. Floats are
+// normal and require gradients; "...=2x3" gives the leading axes.
+fg_call fg_example(fg_context *fg, const fg_op *op, const char *words);
+
+// Inside forward and backward. After an error these return NULL addresses and fg_launch does
+// nothing, so an op needs no error handling of its own.
+
+fg_context *fg_node_context(const fg_node *node);
+fg_dtype fg_node_dtype(const fg_node *node);
+double fg_node_option(const fg_node *node, int option);
+bool fg_has_input(const fg_node *node, int input);
+
+// Fails with the op's name in front of the message. Returns false.
+bool fg_node_fail(fg_node *node, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// The size that a letter stands for; 0 if only absent inputs have it.
+int64_t fg_size(const fg_node *node, char letter);
+
+// Sets a size that follows from others by `formula`; fails if an input disagrees.
+bool fg_derive_size(fg_node *node, char letter, int64_t size, const char *formula);
+
+// The matrix that kernels see for an input.
+int64_t fg_input_rows(const fg_node *node, int input);
+int64_t fg_input_width(const fg_node *node, int input);
+
+// Values. In backward, only those of saved ports. Forward's first call allocates an output.
+fg_rows fg_input(fg_node *node, int input);
+fg_index_list fg_input_indices(fg_node *node, int input);
+fg_rows fg_output(fg_node *node, int output);
+
+// Uninitialised dense memory, until this forward or backward returns.
+fg_rows fg_scratch(fg_node *node, fg_dtype dtype, int64_t rows, int64_t width);
+
+// The same, but kept for backward: the first call allocates `slot`, and later ones return it.
+fg_rows fg_kept(fg_node *node, int slot, fg_dtype dtype, int64_t rows, int64_t width);
+
+// The node's own random numbers, the same in backward as in forward.
+fg_draw fg_node_draw(fg_node *node);
+
+// Whether an input needs a gradient. Forward may ask too, to save no more than it must.
+bool fg_needs_gradient(const fg_node *node, int input);
+
+// The gradient arriving at an output; zeros if none did.
+fg_rows fg_cotangent(fg_node *node, int output);
+
+// Where an input's gradient goes. The caller must write every element, obeying `add`.
+fg_rows fg_gradient(fg_node *node, int input);
+
+// As fg_gradient, but always to be added to, for kernels that scatter.
+fg_rows fg_gradient_sum(fg_node *node, int input);
+
+// Gives an output's cotangent to an input of the same shape, without a copy where possible.
+void fg_pass_gradient(fg_node *node, int output, int input);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

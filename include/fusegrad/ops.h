@@ -1,0 +1,72 @@
+// The plain ops. The floats of one call share a dtype, and integers are i64. Nothing broadcasts.
+// In shapes, "..." stands for any leading axes.
+#ifndef FUSEGRAD_OPS_H
+#define FUSEGRAD_OPS_H
+
+#include <fusegrad/op.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The descriptors of all built-in ops. NULL past the last one, and for an unknown name.
+const fg_op *fg_op_at(int index);
+const fg_op *fg_find_op(const char *name);
+
+fg_tensor fg_add(fg_tensor a, fg_tensor b);
+fg_tensor fg_multiply(fg_tensor a, fg_tensor b);
+fg_tensor fg_scale(fg_tensor x, double factor);
+fg_tensor fg_silu(fg_tensor x);
+fg_tensor fg_relu(fg_tensor x); // its slope at 0 is 0
+fg_tensor fg_sigmoid(fg_tensor x);
+fg_tensor fg_softplus(fg_tensor x);
+
+// Zeroes a share `rate` of x, and divides the rest by 1 - rate. Under fg_inference, changes
+// nothing.
+fg_tensor fg_dropout(fg_tensor x, double rate);
+
+// x [..., D], weight [O, D], optional bias [O] -> [..., O]
+fg_tensor fg_linear(fg_tensor x, fg_tensor weight, fg_tensor bias);
+
+// a [..., K], b [K, N] -> [..., N]
+fg_tensor fg_matmul(fg_tensor a, fg_tensor b);
+
+// Over the last axis of x [..., D], with optional weight and bias [D]. eps is added under the root.
+fg_tensor fg_layer_norm(fg_tensor x, fg_tensor weight, fg_tensor bias, double eps);
+fg_tensor fg_rms_norm(fg_tensor x, fg_tensor weight, double eps);
+fg_tensor fg_l2_norm(fg_tensor x, double eps);
+
+// table [I, D], indices [...] from 0 to I - 1 -> [..., D]
+fg_tensor fg_embedding(fg_tensor table, fg_tensor indices);
+
+// Cuts x along an axis into `count` views, whose `sizes` there must add up to x's.
+void fg_split(fg_tensor x, int axis, const int64_t *sizes, int count, fg_tensor *parts);
+
+// Joins tensors whose shapes differ only along the axis.
+fg_tensor fg_concat(const fg_tensor *parts, int count, int axis);
+
+// Sums and losses are scalars of the wide type. The mean of nothing is 0.
+
+fg_tensor fg_sum(fg_tensor x);
+fg_tensor fg_mean(fg_tensor x);
+
+// The mean of (x - target)^2.
+fg_tensor fg_squared_error(fg_tensor x, fg_tensor target);
+
+// Softmax cross-entropy of logits [..., C] against targets [...], averaged over the targets that
+// are not -1. A row whose target is -1 gets a zero gradient.
+fg_tensor fg_cross_entropy(fg_tensor logits, fg_tensor targets);
+
+typedef struct {
+    int negatives;      // for each row; default 128
+    double temperature; // divides the scores; default 1
+} fg_sampling;
+
+// As fg_cross_entropy over the scores x [..., D] . table [I, D], but against negatives drawn
+// uniformly for each row, less any that equal its target. For cosines, normalise both first.
+fg_tensor fg_sampled_softmax(fg_tensor x, fg_tensor table, fg_tensor targets, fg_sampling sampling);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,56 @@
+// Reading and writing safetensors files.
+#ifndef FUSEGRAD_SAFETENSORS_H
+#define FUSEGRAD_SAFETENSORS_H
+
+#include <fusegrad/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+    const char *name;
+    fg_tensor tensor;
+} fg_named;
+
+// An entry of a file's metadata.
+typedef struct {
+    const char *name, *text;
+} fg_note;
+
+// Writes the whole file or leaves `path` as it was. Refuses to run after an error.
+bool fg_save(fg_context *fg, const char *path, const fg_named *tensors, int count,
+             const fg_note *notes, int note_count);
+
+// An open file whose header has been checked. NULL on failure, which the other calls accept.
+typedef struct fg_archive fg_archive;
+
+fg_archive *fg_archive_open(fg_context *fg, const char *path);
+void fg_archive_close(fg_archive *archive);
+
+// Strings from an archive last until it is closed. An index past the end gives a NULL name.
+typedef struct {
+    const char *name;
+    fg_dtype dtype;
+    fg_shape shape;
+} fg_entry;
+
+fg_entry fg_archive_entry(const fg_archive *archive, int index);
+fg_note fg_archive_note(const fg_archive *archive, int index);
+
+// The entry of this name; its name is NULL if there is none.
+fg_entry fg_archive_find(const fg_archive *archive, const char *name);
+
+// A new tensor with the entry's values, converted to `dtype`.
+fg_tensor fg_archive_tensor(fg_archive *archive, const char *name, fg_dtype dtype);
+
+// Whether the archive has `name` in the shape of `like`; fails if not.
+bool fg_archive_expect(fg_archive *archive, const char *name, fg_tensor like);
+
+// Overwrites `to` with the entry of this name, which must have its shape.
+bool fg_archive_read(fg_archive *archive, const char *name, fg_tensor to);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

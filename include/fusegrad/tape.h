@@ -1,0 +1,41 @@
+// The tape records every op that has an input in need of a gradient.
+#ifndef FUSEGRAD_TAPE_H
+#define FUSEGRAD_TAPE_H
+
+#include <fusegrad/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// A view of x whose gradient backward passes will add up. x itself is unchanged.
+fg_tensor fg_require_grad(fg_tensor x) __attribute__((warn_unused_result));
+
+// A view of x through which no gradient flows.
+fg_tensor fg_detach(fg_tensor x);
+
+// Until the current scope closes, records nothing.
+void fg_no_grad(fg_context *fg);
+
+// Until the current scope closes, records nothing and turns dropout off.
+void fg_inference(fg_context *fg);
+bool fg_in_inference(const fg_context *fg);
+
+// Adds the gradient of a one-element `loss` to every parameter and fg_require_grad tensor behind
+// it. Each node runs once and then frees what it saved, so a second pass over it is an error.
+bool fg_backward(fg_tensor loss);
+
+// The same from several outputs of any shape, each with its cotangent.
+bool fg_backward_from(const fg_tensor *outputs, const fg_tensor *cotangents, int count);
+
+// A view of the gradient summed so far, for a parameter or an fg_require_grad tensor.
+fg_tensor fg_grad(fg_tensor x);
+bool fg_zero_grad(fg_tensor x);
+
+// The number of nodes waiting for a backward pass.
+int64_t fg_tape_length(const fg_context *fg);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,105 @@
+// Tensors are handles, passed by value and owned by scopes. Nothing is freed by hand.
+#ifndef FUSEGRAD_TENSOR_H
+#define FUSEGRAD_TENSOR_H
+
+#include <fusegrad/context.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FG_MAX_RANK 6
+
+// A zeroed handle is an absent tensor, which an op takes for "this optional input is not given".
+// A call that fails returns a handle that is not absent, and the reason is in fg_error.
+typedef struct {
+    fg_context *context;
+    uint32_t slot, serial; // private
+} fg_tensor;
+
+// Elements are in row-major order. A zeroed shape is a scalar's.
+typedef struct {
+    int rank;
+    int64_t size[FG_MAX_RANK];
+} fg_shape;
+
+fg_shape fg_shape1(int64_t a);
+fg_shape fg_shape2(int64_t a, int64_t b);
+fg_shape fg_shape3(int64_t a, int64_t b, int64_t c);
+
+// A shape as "[3, 5]", for messages.
+typedef struct {
+    char text[24 * FG_MAX_RANK];
+} fg_shape_text;
+
+fg_shape_text fg_show_shape(fg_shape shape);
+
+fg_tensor fg_absent(void);
+bool fg_is_absent(fg_tensor x);
+fg_shape fg_shape_of(fg_tensor x);
+fg_dtype fg_dtype_of(fg_tensor x);
+int64_t fg_count(fg_tensor x);
+
+// Scopes. A tensor belongs to the innermost scope open when it was made, or else to the context.
+// Using it after that scope has closed is an error.
+
+typedef struct {
+    fg_context *context;
+    uint32_t depth, serial; // private
+} fg_scope;
+
+fg_scope fg_scope_open(fg_context *fg);
+
+// Closes the scope and any still open inside it.
+void fg_scope_close(fg_scope scope);
+
+// Closes the scope, handing `result` to the one around it.
+fg_tensor fg_scope_return(fg_scope scope, fg_tensor result);
+
+// Making tensors. Host data is copied, so it may be freed at once.
+
+fg_tensor fg_full(fg_context *fg, fg_dtype dtype, fg_shape shape, double value);
+
+// A tensor of the context's dtype.
+fg_tensor fg_floats(fg_context *fg, fg_shape shape, const float *values);
+
+// An i64 tensor, the type in which ops take all integers.
+fg_tensor fg_integers(fg_context *fg, fg_shape shape, const int64_t *values);
+
+// As fg_integers, but fails at once unless every value is from 0 to limit - 1.
+fg_tensor fg_indices(fg_context *fg, fg_shape shape, const int64_t *values, int64_t limit);
+
+// [sequences + 1] edges of a jagged batch; fails at once unless they start at 0 and never fall.
+fg_tensor fg_offsets(fg_context *fg, int64_t sequences, const int64_t *offsets);
+
+// Normal numbers of the context's dtype. The same seed gives the same ones on every device.
+fg_tensor fg_normal(fg_context *fg, fg_shape shape, double deviation);
+
+// Moving data. The host holds fg_count(x) elements of `dtype`, converted on the way; floats never
+// become integers. Reading and writing wait for the stream. None of these is recorded on the tape.
+
+bool fg_write(fg_tensor x, fg_dtype dtype, const void *values);
+bool fg_read(fg_tensor x, fg_dtype dtype, void *values);
+
+// The value of a tensor of one element; NaN on failure.
+double fg_item(fg_tensor x);
+
+// Overwrite `to` in stream order, without waiting. fg_copy needs equal shapes that do not overlap.
+bool fg_copy(fg_tensor to, fg_tensor from);
+bool fg_fill(fg_tensor to, double value);
+
+// Views share their source's memory, and their gradients land in its gradient.
+
+// One size may be -1, for "what is left".
+fg_tensor fg_reshape(fg_tensor x, fg_shape shape);
+
+// A negative axis counts from the end. A slice of a slice is copied if no row stride describes it.
+fg_tensor fg_slice(fg_tensor x, int axis, int64_t start, int64_t length);
+
+// A dense copy in `dtype`, through which gradients flow.
+fg_tensor fg_cast(fg_tensor x, fg_dtype dtype);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

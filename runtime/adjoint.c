@@ -1,0 +1,87 @@
+#include "adjoint.h"
+#include <stdlib.h>
+
+Adjoint *fg_adjoint_new(fg_context *fg, fg_dtype dtype, int64_t count, bool leaf) {
+    Adjoint *adjoint = fg_host_allocate(fg, 1, sizeof *adjoint);
+    if (adjoint)
+        *adjoint = (Adjoint){.sum = {NULL, dtype, fg_dense(count)}, .references = 1, .leaf = leaf};
+    return adjoint;
+}
+
+Adjoint *fg_adjoint_retain(Adjoint *adjoint) {
+    if (adjoint) adjoint->references++;
+    return adjoint;
+}
+
+void fg_adjoint_release(fg_context *fg, Adjoint *adjoint) {
+    if (!adjoint || --adjoint->references > 0) return;
+    fg_buffer_release(fg, adjoint->sum.buffer);
+    free(adjoint);
+}
+
+Window fg_adjoint_window(const Adjoint *adjoint, Layout place) {
+    return (Window){adjoint->sum.buffer, adjoint->sum.dtype, place};
+}
+
+static void allocate(fg_context *fg, Adjoint *adjoint) {
+    if (adjoint->spent)
+        fg_fail(fg, "backward: an earlier backward pass has used and freed this part of the tape");
+    if (!adjoint->sum.buffer)
+        adjoint->sum = fg_window_new(fg, adjoint->sum.dtype, adjoint->sum.layout.count);
+}
+
+// Notes `place` as written, if it is whole columns of which none has been written yet.
+static bool claim_fresh_columns(Adjoint *adjoint, Layout place) {
+    int64_t count = adjoint->sum.layout.count;
+    int64_t pitch = fg_is_dense(place) ? count : place.stride;
+    Columns wanted = {place.offset, place.offset + place.run};
+    if (place.count == 0 || wanted.end > pitch || place.count / place.run * pitch != count)
+        return false;
+    if (adjoint->range_count == MAX_COLUMN_RANGES) return false;
+    if (adjoint->range_count > 0 && adjoint->pitch != pitch) return false;
+    for (int i = 0; i < adjoint->range_count; i++)
+        if (adjoint->written[i].begin < wanted.end && wanted.begin < adjoint->written[i].end)
+            return false;
+    int at = adjoint->range_count++;
+    for (; at > 0 && adjoint->written[at - 1].begin > wanted.begin; at--)
+        adjoint->written[at] = adjoint->written[at - 1];
+    adjoint->written[at] = wanted;
+    adjoint->pitch = pitch;
+    return true;
+}
+
+bool fg_adjoint_claim(fg_context *fg, Adjoint *adjoint, Layout place) {
+    allocate(fg, adjoint);
+    if (!adjoint->complete && claim_fresh_columns(adjoint, place)) return false;
+    fg_adjoint_complete(fg, adjoint);
+    return true;
+}
+
+void fg_adjoint_complete(fg_context *fg, Adjoint *adjoint) {
+    allocate(fg, adjoint);
+    if (adjoint->complete) return;
+    int64_t count = adjoint->sum.layout.count,
+            pitch = adjoint->range_count ? adjoint->pitch : count;
+    for (int gap = 0; gap <= adjoint->range_count; gap++) {
+        int64_t begin = gap > 0 ? adjoint->written[gap - 1].end : 0;
+        int64_t width = (gap < adjoint->range_count ? adjoint->written[gap].begin : pitch) - begin;
+        if (width == 0) continue;
+        Layout columns = {begin, count / pitch * width, width, pitch};
+        fg_window_fill(fg, fg_adjoint_window(adjoint, columns), 0, false);
+    }
+    adjoint->complete = true;
+}
+
+void fg_adjoint_deposit(fg_context *fg, Adjoint *adjoint, Layout place, Window gradient) {
+    if (!gradient.buffer) return;
+    bool vacant = !adjoint->sum.buffer && !adjoint->spent;
+    bool alike = gradient.dtype == adjoint->sum.dtype && place.count == adjoint->sum.layout.count;
+    if (vacant && alike && gradient.buffer->references == 1) {
+        adjoint->sum = gradient;
+        adjoint->complete = true;
+        return;
+    }
+    bool add = fg_adjoint_claim(fg, adjoint, place);
+    fg_window_copy(fg, fg_adjoint_window(adjoint, place), gradient, add);
+    fg_buffer_release(fg, gradient.buffer);
+}

@@ -1,0 +1,148 @@
+// Opening and closing a context, and its error.
+#include "context.h"
+#include "node.h"
+#include <omp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_THREADS = 1024 };
+
+struct Owned {
+    Owned *next;
+    max_align_t memory[];
+};
+
+static const Device *choose_device(fg_context *fg, const char *name, fg_dtype dtype) {
+    bool automatic = !name || strcmp(name, "auto") == 0;
+    if (automatic ? dtype == FG_F64 : strcmp(name, "cpu") == 0) return &fg_cpu_device;
+    if (!automatic && strcmp(name, "cuda") != 0) {
+        fg_fail(fg, "unknown device '%s': choose auto, cpu or cuda", name);
+        return NULL;
+    }
+    const char *reason = NULL;
+    const Device *cuda = fg_cuda_device(&reason);
+    if (cuda) return cuda;
+    if (automatic && dtype != FG_BF16) return &fg_cpu_device;
+    fg_fail(fg, "%s: %s", automatic ? "bf16 needs device cuda" : "device cuda", reason);
+    return NULL;
+}
+
+static bool runs_level(const char *level) {
+#ifdef __x86_64__
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (strcmp(level, "avx2") == 0) return avx2;
+    if (strcmp(level, "avx512") == 0)
+        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+#endif
+    return strcmp(level, "portable") == 0;
+}
+
+static const char *choose_level(fg_context *fg, const char *wanted) {
+    static const char *const levels[] = {"avx512", "avx2", "portable"};
+    for (size_t i = 0; i < sizeof levels / sizeof *levels; i++)
+        if (runs_level(levels[i]) && (!wanted || strcmp(wanted, levels[i]) == 0)) return levels[i];
+    fg_fail(fg, "this processor has no cpu_level '%s'", wanted);
+    return NULL;
+}
+
+static bool settle_config(fg_context *fg, const Device *device) {
+    fg_config *config = &fg->config;
+    bool cuda = device->kind == FG_CUDA;
+    fg_dtype other = cuda ? FG_BF16 : FG_F64;
+    config->device = cuda ? "cuda" : "cpu";
+    if (config->dtype != FG_F32 && config->dtype != other)
+        return fg_fail(fg, "device %s computes in f32 and %s, not %s", config->device,
+                       fg_dtype_name(other), fg_dtype_name(config->dtype));
+    if (config->threads < 0 || config->threads > MAX_THREADS)
+        return fg_fail(fg, "threads is %d, but must be from 1 to %d", config->threads, MAX_THREADS);
+    if (config->threads == 0) config->threads = omp_get_max_threads();
+    config->cpu_level = choose_level(fg, config->cpu_level);
+    return config->cpu_level != NULL;
+}
+
+static void equip_queue(fg_context *fg) {
+    fg_queue *queue = &fg->stream.queue;
+    queue->threads = fg->config.threads;
+    queue->deterministic = fg->config.deterministic;
+    queue->fault = fg->fault = fg->device->allocate(sizeof *fg->fault);
+    if (!fg->fault) {
+        fg_fail(fg, "out of memory on %s while opening it", fg->config.device);
+        return;
+    }
+    fg_fault none = {0};
+    fg_check_device(fg, "fg_open",
+                    fg->device->transfer(&fg->stream, fg->fault, &none, sizeof none));
+}
+
+fg_context *fg_open(fg_config config) {
+    fg_context *fg = calloc(1, sizeof *fg);
+    if (!fg) return NULL;
+    fg->config = config;
+    const Device *device = choose_device(fg, config.device, config.dtype);
+    if (!device || !settle_config(fg, device)) return fg;
+    fg->device = device;
+    if (!fg_check_device(fg, "fg_open", device->open(&fg->stream, &fg->config))) return fg;
+    fg->config.stream = fg->stream.queue.stream;
+    equip_queue(fg);
+    return fg;
+}
+
+void fg_close(fg_context *fg) {
+    if (!fg) return;
+    if (fg->device) {
+        fg_handles_close(fg);
+        fg_tape_prune(fg, 0);
+        fg_graphs_close(fg);
+        fg_buffer_release(fg, fg->random.base.buffer);
+        fg_allocator_close(fg);
+        fg->device->release(fg->fault);
+        fg->device->close(&fg->stream);
+    }
+    while (fg->owned) {
+        Owned *next = fg->owned->next;
+        free(fg->owned);
+        fg->owned = next;
+    }
+    free(fg->launched);
+    free(fg);
+}
+
+fg_config fg_config_of(const fg_context *fg) {
+    return fg ? fg->config : (fg_config){0};
+}
+
+fg_device fg_device_of(const fg_context *fg) {
+    return fg && fg->device ? fg->device->kind : FG_CPU;
+}
+
+const char *fg_device_name(const fg_context *fg) {
+    return fg ? fg->stream.name : "";
+}
+
+const char *fg_error(const fg_context *fg) {
+    if (!fg) return "no context: it is NULL, or a required tensor is absent";
+    return fg->error[0] ? fg->error : NULL;
+}
+
+bool fg_fail(fg_context *fg, const char *format, ...) {
+    if (fg_error(fg)) return false;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(fg->error, sizeof fg->error, format, arguments);
+    va_end(arguments);
+    if (length <= 0) snprintf(fg->error, sizeof fg->error, "failed");
+    return false;
+}
+
+void *fg_allocate(fg_context *fg, size_t count, size_t size) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) bytes = SIZE_MAX / 2;
+    Owned *owned = fg_host_allocate(fg, 1, sizeof *owned + bytes);
+    if (!owned) return NULL;
+    owned->next = fg->owned;
+    fg->owned = owned;
+    return owned->memory;
+}

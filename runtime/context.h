@@ -1,0 +1,56 @@
+#ifndef RUNTIME_CONTEXT_H
+#define RUNTIME_CONTEXT_H
+
+#include "device.h"
+#include "memory.h"
+#include "tensor.h"
+#include <fusegrad/graph.h>
+#include <fusegrad/op.h>
+
+typedef struct {
+    fg_node *newest;
+    uint64_t recorded; // nodes so far
+    Mode mode;
+} Tape;
+
+// The host counts draws. A graph numbers its own from `base`, a device word that it advances.
+typedef struct {
+    uint64_t draws;
+    Window base;
+    uint64_t base_value; // what `base` holds once the stream has caught up
+} Randomness;
+
+typedef struct Owned Owned;
+
+struct fg_context {
+    fg_config config;
+    const Device *device;
+    Stream stream;
+    char error[1024];
+    Allocator allocator;
+    Handles handles;
+    Tape tape;
+    Randomness random;
+    fg_fault *fault; // on the device
+    fg_graph *capturing, *graphs;
+    fg_kernel *launched; // the latest launch of each name
+    size_t launched_count, launched_capacity;
+    Owned *owned;
+};
+
+// Records a device's complaint, if it has one. Returns whether the context is free of errors.
+bool fg_check_device(fg_context *fg, const char *caller, const char *complaint);
+
+// Turns the device's error word into the context's error. Waits for the stream.
+bool fg_check_fault(fg_context *fg);
+
+// Fails if a graph is being captured, for calls that need the host and the device in step.
+bool fg_check_not_capturing(fg_context *fg, const char *caller);
+
+// During a capture, makes the graph keep an outside buffer alive.
+void fg_graph_hold(fg_context *fg, Buffer *buffer);
+void fg_graphs_close(fg_context *fg);
+
+fg_draw fg_next_draw(fg_context *fg);
+
+#endif

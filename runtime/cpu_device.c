@@ -1,0 +1,108 @@
+// The CPU as a device. Kernels run as they are submitted; a graph is a list of them.
+#include "device.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CACHE_LINE = 64, WORKSPACE_PER_THREAD = 1 << 20 };
+
+typedef struct Launch {
+    struct Launch *next;
+    fg_kernel kernel;
+    max_align_t arguments[];
+} Launch;
+
+typedef struct {
+    Launch *first, **end;
+} Recording;
+
+static void *allocate(size_t bytes) {
+    void *data = NULL;
+    return posix_memalign(&data, CACHE_LINE, bytes) == 0 ? data : NULL;
+}
+
+// Linux grants more than there is and kills the process later, so count against physical memory.
+static size_t available(size_t reserved) {
+    size_t physical = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    return physical > reserved ? physical - reserved : 0;
+}
+
+static const char *open_stream(Stream *stream, const fg_config *config) {
+    snprintf(stream->name, sizeof stream->name, "CPU (%s, %d thread%s)", config->cpu_level,
+             config->threads, config->threads == 1 ? "" : "s");
+    stream->queue.workspace_bytes = (size_t)config->threads * WORKSPACE_PER_THREAD;
+    stream->queue.workspace = allocate(stream->queue.workspace_bytes);
+    return stream->queue.workspace ? NULL : "out of memory";
+}
+
+static void close_stream(Stream *stream) {
+    free(stream->queue.workspace);
+}
+
+static const char *transfer(Stream *stream, void *to, const void *from, size_t bytes) {
+    (void)stream;
+    memcpy(to, from, bytes);
+    return NULL;
+}
+
+static const char *submit(Stream *stream, fg_kernel kernel, const void *arguments, size_t size) {
+    Recording *recording = stream->recording;
+    if (!recording) {
+        kernel.run(arguments, &stream->queue);
+        return NULL;
+    }
+    Launch *launch = calloc(1, sizeof *launch + size);
+    if (!launch) return "out of memory";
+    launch->kernel = kernel;
+    if (size) memcpy(launch->arguments, arguments, size);
+    *recording->end = launch;
+    recording->end = &launch->next;
+    return NULL;
+}
+
+static const char *begin_capture(Stream *stream) {
+    Recording *recording = calloc(1, sizeof *recording);
+    if (!recording) return "out of memory";
+    recording->end = &recording->first;
+    stream->recording = recording;
+    return NULL;
+}
+
+static const char *end_capture(Stream *stream, void **graph) {
+    *graph = stream->recording;
+    stream->recording = NULL;
+    return NULL;
+}
+
+static const char *replay(Stream *stream, void *graph) {
+    fg_queue *queue = &stream->queue;
+    const Launch *launch = ((const Recording *)graph)->first;
+    for (; launch && !queue->error && !queue->fault->raised; launch = launch->next)
+        launch->kernel.run(launch->arguments, queue);
+    return queue->error;
+}
+
+static void free_graph(void *graph) {
+    for (Launch *launch = ((Recording *)graph)->first, *next = NULL; launch; launch = next) {
+        next = launch->next;
+        free(launch);
+    }
+    free(graph);
+}
+
+const Device fg_cpu_device = {
+    .kind = FG_CPU,
+    .open = open_stream,
+    .close = close_stream,
+    .allocate = allocate,
+    .release = free,
+    .available = available,
+    .transfer = transfer,
+    .submit = submit,
+    .copy = {.name = "copy", .run = fg_copy_on_host},
+    .begin_capture = begin_capture,
+    .end_capture = end_capture,
+    .replay = replay,
+    .free_graph = free_graph,
+};

@@ -1,0 +1,64 @@
+// What the runtime needs of a device. Functions that return a string return NULL for success.
+#ifndef RUNTIME_DEVICE_H
+#define RUNTIME_DEVICE_H
+
+#include <fusegrad/kernel.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// One side of a copy: runs of `run` adjacent elements, which start `stride` apart.
+typedef struct {
+    void *data;
+    fg_dtype dtype;
+    int64_t run, stride;
+} Strided;
+
+// The runtime's only kernel: to (+)= from, converted; or `constant` if from.data is NULL.
+typedef struct {
+    Strided to, from;
+    int64_t count;
+    double constant;
+    bool add;
+} CopyArgs;
+
+typedef struct {
+    fg_queue queue;
+    char name[256];
+    bool borrowed;   // the CUDA stream is the caller's
+    void *recording; // the CPU's graph, while it is captured
+} Stream;
+
+typedef struct {
+    fg_device kind;
+    const char *(*open)(Stream *stream, const fg_config *config);
+    void (*close)(Stream *stream);
+
+    void *(*allocate)(size_t bytes);
+    void (*release)(void *data);
+    size_t (*available)(size_t reserved);
+
+    // Copies between host and device in either direction, in stream order, and waits.
+    const char *(*transfer)(Stream *stream, void *to, const void *from, size_t bytes);
+    const char *(*submit)(Stream *stream, fg_kernel kernel, const void *arguments, size_t size);
+    fg_kernel copy;
+
+    const char *(*begin_capture)(Stream *stream);
+    const char *(*end_capture)(Stream *stream, void **graph);
+    const char *(*replay)(Stream *stream, void *graph);
+    void (*free_graph)(void *graph);
+} Device;
+
+extern const Device fg_cpu_device;
+
+// NULL, with the reason, where there is no usable GPU or the build has no CUDA.
+const Device *fg_cuda_device(const char **reason);
+
+// The CPU's copy kernel.
+void fg_copy_on_host(const void *arguments, fg_queue *queue);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

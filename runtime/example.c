@@ -1,0 +1,111 @@
+// fg_example: a call with random inputs, from a line of words.
+#include "context.h"
+#include "pattern.h"
+#include "random.h"
+#include <fusegrad/tape.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    fg_context *fg;
+    const fg_op *op;
+    fg_call call;
+    Sizes sizes;
+    const char *inputs[FG_MAX_INPUTS]; // the text after "name=", "" for a bare name, or NULL
+} Example;
+
+// Reads up to `room` integers with `separator` between them. Returns how many, or -1.
+static int64_t parse_list(const char *text, char separator, int64_t *values, int64_t room) {
+    for (int64_t count = 0; count < room;) {
+        char *end = NULL;
+        values[count++] = strtoll(text, &end, 10);
+        if (end == text || (*end && *end != separator)) break;
+        if (!*end) return count;
+        text = end + 1;
+    }
+    return -1;
+}
+
+static void read_word(Example *e, char *word) {
+    char *text = word + strcspn(word, "=");
+    if (*text) *text++ = '\0';
+    int input = fg_find_input(e->op, word), symbol = word[0] - 'A';
+    int64_t count = 1;
+    if (strcmp(word, "...") == 0) {
+        count = parse_list(text, 'x', e->sizes.leading.size, FG_MAX_RANK);
+        e->sizes.leading.rank = (int)count;
+        e->sizes.known[LEADING] = true;
+    } else if (symbol >= 0 && symbol < LEADING && !word[1]) {
+        count = parse_list(text, ',', &e->sizes.letters[symbol], 1);
+        e->sizes.known[symbol] = true;
+    } else if (input >= 0) {
+        e->inputs[input] = text;
+    } else {
+        fg_set_option(e->fg, e->op, &e->call, word, text);
+    }
+    if (count < 0) fg_fail(e->fg, "%s: '%s' is no size for %s", e->op->name, text, word);
+}
+
+static bool draw_integers(fg_context *fg, const char *limit_text, int64_t *values, int64_t count) {
+    int64_t limit = 0;
+    if (parse_list(limit_text, ',', &limit, 1) < 0 || limit < 1) return false;
+    fg_draw draw = fg_next_draw(fg);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = fg_philox(draw.seed, draw.offset, (uint64_t)i).word[0] % limit;
+    return true;
+}
+
+static void write_integers(Example *e, int input, fg_tensor x) {
+    const char *text = e->inputs[input] ? e->inputs[input] : "";
+    int64_t count = fg_count(x);
+    int64_t *values = fg_host_allocate(e->fg, (size_t)count, sizeof *values);
+    if (!values) return;
+    bool read = strncmp(text, "..", 2) == 0 ? draw_integers(e->fg, text + 2, values, count)
+                                            : parse_list(text, ',', values, count) == count;
+    if (!read)
+        fg_fail(e->fg, "%s: %s needs integers for shape %s, as 1,2,3 or ..LIMIT", e->op->name,
+                e->op->inputs[input].name, fg_show_shape(fg_shape_of(x)).text);
+    fg_write(x, FG_I64, values);
+    free(values);
+}
+
+// A list gives the size of a vector too.
+static void count_list(Example *e, Pattern pattern, const char *list, int input) {
+    if (!list || !*list || list[0] == '.' || pattern.leading) return;
+    int64_t count = 1;
+    for (const char *at = list; *at; at++) count += *at == ',';
+    fg_match_pattern(pattern, fg_shape1(count), input, &e->sizes);
+}
+
+static fg_tensor make_input(Example *e, int input) {
+    const fg_port *port = &e->op->inputs[input];
+    Pattern pattern = {0};
+    fg_shape shape = {0};
+    if (port->optional && !e->inputs[input]) return fg_absent();
+    bool parsed = fg_parse_pattern(port->shape, &pattern);
+    count_list(e, pattern, e->inputs[input], input);
+    if (!parsed || !fg_fill_pattern(pattern, &e->sizes, &shape))
+        fg_fail(e->fg, "%s: %s [%s] needs all of its sizes", e->op->name, port->name, port->shape);
+    fg_dtype dtype = fg_role_dtype(port->role, fg_config_of(e->fg).dtype);
+    fg_tensor x = fg_empty(e->fg, e->op->name, dtype, shape);
+    if (port->role == FG_INDEX) {
+        write_integers(e, input, x);
+        return x;
+    }
+    fg_randomize(x, (fg_init){.normal = 1});
+    return fg_require_grad(x);
+}
+
+fg_call fg_example(fg_context *fg, const fg_op *op, const char *words) {
+    Example e = {.fg = fg, .op = op, .call = fg_default_call(op)};
+    char *line = fg_host_allocate(fg, strlen(words) + 1, 1), *rest = NULL;
+    if (line) {
+        memcpy(line, words, strlen(words) + 1);
+        for (char *word = strtok_r(line, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+            read_word(&e, word);
+    }
+    for (int i = 0; i < FG_MAX_INPUTS && op->inputs[i].name; i++)
+        e.call.inputs[i] = make_input(&e, i);
+    free(line);
+    return e.call;
+}

@@ -1,0 +1,64 @@
+// Launching kernels, waiting for them, and hearing what went wrong.
+#include "context.h"
+#include <inttypes.h>
+#include <string.h>
+
+bool fg_check_device(fg_context *fg, const char *caller, const char *complaint) {
+    if (complaint) fg_fail(fg, "%s on %s: %s", caller, fg->config.device, complaint);
+    return !fg_error(fg);
+}
+
+bool fg_check_not_capturing(fg_context *fg, const char *caller) {
+    if (fg_error(fg)) return false;
+    return !fg->capturing || fg_fail(fg, "%s: not possible while a graph is captured", caller);
+}
+
+bool fg_check_fault(fg_context *fg) {
+    fg_fault fault = {0};
+    const char *complaint = fg->device->transfer(&fg->stream, &fault, fg->fault, sizeof fault);
+    if (!fg_check_device(fg, "waiting", complaint)) return false;
+    if (!fault.raised) return true;
+    return fg_fail(fg, "%s: %s[%" PRId64 "] is %" PRId64 ", outside %" PRId64 " to %" PRId64 "%s%s",
+                   fault.op, fault.input, fault.position, fault.value, fault.least, fault.most,
+                   fault.rule ? ": " : "", fault.rule ? fault.rule : "");
+}
+
+bool fg_synchronize(fg_context *fg) {
+    return fg_check_not_capturing(fg, "fg_synchronize") && fg_check_fault(fg);
+}
+
+static size_t find_launch(const fg_context *fg, const char *name) {
+    size_t at = 0;
+    while (at < fg->launched_count && strcmp(fg->launched[at].name, name) != 0) at++;
+    return at;
+}
+
+static void note_launch(fg_context *fg, fg_kernel kernel) {
+    size_t at = find_launch(fg, kernel.name);
+    fg_kernel *grown = fg_host_grow(fg, fg->launched, at, &fg->launched_capacity, sizeof *grown);
+    if (!grown) return;
+    fg->launched = grown;
+    fg->launched[at] = kernel;
+    if (at == fg->launched_count) fg->launched_count++;
+}
+
+void fg_launch(fg_context *fg, fg_kernel kernel, const void *arguments, size_t size) {
+    if (fg_error(fg)) return;
+    if (!kernel.name || !kernel.run) {
+        fg_fail(fg, "fg_launch: a kernel needs a name and a function");
+        return;
+    }
+    fg_queue *queue = &fg->stream.queue;
+    queue->variant = kernel.variant ? kernel.variant : fg->config.device;
+    const char *complaint = fg->device->submit(&fg->stream, kernel, arguments, size);
+    if (!fg_check_device(fg, kernel.name, queue->error ? queue->error : complaint)) return;
+    kernel.variant = queue->variant;
+    note_launch(fg, kernel);
+    if (fg->device->kind == FG_CPU) fg_check_fault(fg); // there, looking costs nothing
+}
+
+const char *fg_kernel_variant(const fg_context *fg, const char *name) {
+    if (!fg) return NULL;
+    size_t at = find_launch(fg, name);
+    return at < fg->launched_count ? fg->launched[at].variant : NULL;
+}
