@@ -1,0 +1,39 @@
+# A new family of kernels is F.h, cpu/F.c, cuda/F.cu and its name here.
+set(families adamw embedding history hstu loss matmul norm pointwise reduce)
+
+set(declarations "")
+set(rows "")
+
+# Compiles every family for one target and dtype, and lists their tables for the registry.
+macro(add_kernel_build target dtype folder extension)
+  string(TOUPPER ${dtype} upper)
+  set(build kernels_${target}_${dtype})
+  list(TRANSFORM families PREPEND ${folder}/ OUTPUT_VARIABLE sources)
+  list(TRANSFORM sources APPEND .${extension})
+  fusegrad_part(${build} SOURCES ${sources} SEES kernels)
+  target_compile_options(${build} PRIVATE ${ARGN})
+  target_compile_definitions(${build} PRIVATE BUILD_${upper} BUILD=${target}_${dtype})
+  foreach(family IN LISTS families)
+    string(APPEND declarations "extern const fg_kernel fg_${family}_${target}_${dtype}[];\n")
+    string(APPEND rows "    {\"${target}\", FG_${upper}, fg_${family}_${target}_${dtype}},\n")
+  endforeach()
+endmacro()
+
+# These let loops with selects and square roots vectorise. Neither reorders arithmetic.
+set(cpu_flags -fno-math-errno -fno-trapping-math -ffp-contract=fast)
+foreach(dtype f32 f64)
+  add_kernel_build(portable ${dtype} cpu c ${cpu_flags})
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    add_kernel_build(avx2 ${dtype} cpu c ${cpu_flags} -mavx2 -mfma)
+    add_kernel_build(avx512 ${dtype} cpu c ${cpu_flags}
+      -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  endif()
+endforeach()
+
+if(FUSEGRAD_CUDA)
+  add_kernel_build(cuda f32 cuda cu)
+  add_kernel_build(cuda bf16 cuda cu)
+endif()
+
+configure_file(registry.c.in registry.c @ONLY)
+fusegrad_part(kernels SOURCES ${CMAKE_CURRENT_BINARY_DIR}/registry.c SEES kernels)

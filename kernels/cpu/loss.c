@@ -1,0 +1,148 @@
+#include "kernels/loss.h"
+#include "activation.h"
+
+static void loss_mean(const void *arguments, fg_queue *queue) {
+    (void)queue;
+    const LossMeanArgs *a = arguments;
+    double sum = 0, count = 0;
+    for (int64_t row = 0; row < a->rows; row++) {
+        sum += ((const real *)a->row_losses)[row];
+        count += a->targets[row] != NO_TARGET;
+    }
+    double share = count > 0 ? 1 / count : 0;
+    *(real *)a->share = (real)share;
+    *(real *)a->loss = (real)(sum * share);
+}
+
+static real log_sum_exp(const real *logits, int64_t count) {
+    real top = -INFINITY, sum = 0;
+#pragma omp simd reduction(max : top)
+    for (int64_t i = 0; i < count; i++) top = logits[i] > top ? logits[i] : top;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++) sum += exponential(logits[i] - top);
+    return top + (real)log(sum);
+}
+
+static void cross_entropy(const void *arguments, fg_queue *queue) {
+    const CrossEntropyArgs *a = arguments;
+    real *row_losses = a->row_losses, *log_sums = a->log_sums;
+#pragma omp parallel for schedule(static) num_threads(team_for(queue, a->rows * a->classes))
+    for (int64_t row = 0; row < a->rows; row++) {
+        row_losses[row] = 0;
+        if (!has_target(a->targets, row, a->classes)) continue;
+        const real *logits = row_of(a->logits, row);
+        log_sums[row] = log_sum_exp(logits, a->classes);
+        row_losses[row] = log_sums[row] - logits[a->targets.data[row]];
+    }
+}
+
+static void cross_entropy_backward(const void *arguments, fg_queue *queue) {
+    const CrossEntropyArgs *a = arguments;
+    real scale = *(const real *)a->d_loss * *(const real *)a->share;
+#pragma omp parallel for schedule(static) num_threads(team_for(queue, a->rows * a->classes))
+    for (int64_t row = 0; row < a->rows; row++) {
+        const real *logits = row_of(a->logits, row);
+        real *d_logits = row_of(a->d_logits, row);
+        if (!has_target(a->targets, row, a->classes)) {
+            if (!a->d_logits.add) zero_row(d_logits, a->classes);
+            continue;
+        }
+        real log_sum = ((const real *)a->log_sums)[row];
+#pragma omp simd
+        for (int64_t i = 0; i < a->classes; i++)
+            put(&d_logits[i], scale * exponential(logits[i] - log_sum), a->d_logits.add);
+        d_logits[a->targets.data[row]] -= scale;
+    }
+}
+
+static void draw_negatives(const SampledSoftmaxArgs *a, int64_t row, int64_t *negatives) {
+    uint64_t seed = a->draw.seed, number = draw_number(a->draw);
+    uint64_t first = negative_block(row, 0, a->candidates);
+    int64_t count = a->candidates - 1, table_rows = a->table_rows;
+    for (int64_t block = 0; block < count / 4; block++) {
+        fg_random_block random = fg_philox(seed, number, first + (uint64_t)block);
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++)
+            negatives[4 * block + i] = word_to_id(random.word[i], table_rows);
+    }
+    for (int64_t n = count / 4 * 4; n < count; n++)
+        negatives[n] =
+            word_to_id(fg_philox(seed, number, first + (uint64_t)n / 4).word[n % 4], table_rows);
+}
+
+// pull = sum of slopes[j] * table[ids[j]], four rows at a time to spare loads and stores of the
+// sum.
+static void form_pull(const SampledSoftmaxArgs *a, const int64_t *ids, const real *slopes,
+                      real *pull) {
+    int64_t j = 0;
+    for (; j + 4 <= a->candidates; j += 4) {
+        const real *e0 = row_of(a->table, ids[j]), *e1 = row_of(a->table, ids[j + 1]);
+        const real *e2 = row_of(a->table, ids[j + 2]), *e3 = row_of(a->table, ids[j + 3]);
+        real s0 = slopes[j], s1 = slopes[j + 1], s2 = slopes[j + 2], s3 = slopes[j + 3];
+#pragma omp simd
+        for (int64_t i = 0; i < a->width; i++)
+            pull[i] += (s0 * e0[i] + s1 * e1[i]) + (s2 * e2[i] + s3 * e3[i]);
+    }
+    for (; j < a->candidates; j++) add_scaled(pull, slopes[j], row_of(a->table, ids[j]), a->width);
+}
+
+// Returns the row's loss. `slopes` holds the logits on the way.
+static real softmax_row(const SampledSoftmaxArgs *a, const real *x, const int64_t *ids,
+                        real *slopes) {
+    real sharpness = (real)(1 / a->temperature);
+    for (int64_t j = 0; j < a->candidates; j++) {
+        real logit = sharpness * dot(x, row_of(a->table, ids[j]), a->width);
+        slopes[j] = j > 0 && ids[j] == ids[0] ? -INFINITY : logit;
+    }
+    real log_sum = log_sum_exp(slopes, a->candidates), loss = log_sum - slopes[0];
+#pragma omp simd
+    for (int64_t j = 0; j < a->candidates; j++)
+        slopes[j] = sharpness * exponential(slopes[j] - log_sum);
+    slopes[0] -= sharpness;
+    return loss;
+}
+
+static void sampled_softmax(const void *arguments, fg_queue *queue) {
+    const SampledSoftmaxArgs *a = arguments;
+    int team = team_for(queue, a->rows * a->candidates * a->width);
+#pragma omp parallel for schedule(dynamic, 64) num_threads(team)
+    for (int64_t row = 0; row < a->rows; row++) {
+        int64_t *ids = a->ids + row * a->candidates;
+        real *slopes = (real *)a->slopes + row * a->candidates;
+        real *pull = a->pulls ? (real *)a->pulls + row * a->width : NULL;
+        if (pull) zero_row(pull, a->width);
+        if (!has_target(a->targets, row, a->table_rows)) {
+            for (int64_t j = 0; j < a->candidates; j++) ids[j] = NO_TARGET;
+            zero_row(slopes, a->candidates);
+            ((real *)a->row_losses)[row] = 0;
+            continue;
+        }
+        ids[0] = a->targets.data[row];
+        draw_negatives(a, row, ids + 1);
+        ((real *)a->row_losses)[row] = softmax_row(a, row_of(a->x, row), ids, slopes);
+        if (pull) form_pull(a, ids, slopes, pull);
+    }
+}
+
+static void sampled_softmax_backward(const void *arguments, fg_queue *queue) {
+    const SampledSoftmaxBackwardArgs *a = arguments;
+    real scale = *(const real *)a->d_loss * *(const real *)a->share;
+#pragma omp parallel for schedule(static) num_threads(team_for(queue, a->rows * a->candidates))
+    for (int64_t row = 0; row < a->rows; row++) {
+        real *slopes = (real *)a->slopes + row * a->candidates, *dx = row_of(a->dx, row);
+#pragma omp simd
+        for (int64_t j = 0; j < a->candidates; j++) slopes[j] *= scale;
+        if (!dx) continue;
+        if (!a->dx.add) zero_row(dx, a->width);
+        add_scaled(dx, scale, (const real *)a->pulls + row * a->width, a->width);
+    }
+}
+
+const fg_kernel KERNEL_TABLE(loss)[] = {
+    {"loss_mean", loss_mean},
+    {"cross_entropy", cross_entropy},
+    {"cross_entropy_backward", cross_entropy_backward},
+    {"sampled_softmax", sampled_softmax},
+    {"sampled_softmax_backward", sampled_softmax_backward},
+    {0},
+};

@@ -1,0 +1,112 @@
+#include "kernels/embedding.h"
+#include "real.cuh"
+#include <cub/device/device_radix_sort.cuh>
+
+namespace {
+
+__global__ void gather_kernel(GatherArgs a) {
+    for_each_row(a.count, [&](int64_t row) {
+        if (!index_within(a.indices, row, 0, a.table_rows - 1)) return;
+        const real *from = row_of(a.table, a.indices.data[row]);
+        for (int64_t i = lane(); i < a.width; i += WARP) row_of(a.y, row)[i] = from[i];
+    });
+}
+
+void gather(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<GatherArgs>(arguments);
+    launch(gather_kernel, a.count * WARP, queue, a);
+}
+
+__device__ bool in_table(const ScatterArgs &a, int64_t index) {
+    return index >= 0 && index < a.table_rows;
+}
+
+__device__ float weight_of(const ScatterArgs &a, int64_t entry) {
+    return a.weights ? floats(a.weights)[entry] : 1;
+}
+
+// A warp to a row of x.
+__global__ void scatter_kernel(ScatterArgs a) {
+    for_each_row(a.count / a.per_row, [&](int64_t row) {
+        for (int64_t i = lane(); i < a.width; i += WARP) {
+            float x = get(a.x, row, i);
+#pragma unroll 8
+            for (int64_t entry = row * a.per_row; entry < (row + 1) * a.per_row; entry++) {
+                int64_t index = __ldg(a.indices + entry);
+                float term = weight_of(a, entry) * x;
+                if (in_table(a, index)) atomicAdd(row_of<float>(a.table, index) + i, term);
+            }
+        }
+    });
+}
+
+// Entries outside the table get the key that sorts last.
+__global__ void keys_kernel(ScatterArgs a, uint32_t *keys, uint32_t *entries) {
+    for (int64_t entry = grid_thread(); entry < a.count; entry += grid_threads()) {
+        keys[entry] = in_table(a, a.indices[entry]) ? a.indices[entry] : a.table_rows;
+        entries[entry] = entry;
+    }
+}
+
+// Adds up the run of equal keys that begins at `first`, 32 entries at a time.
+__device__ void add_run(const ScatterArgs &a, const uint32_t *keys, const uint32_t *entries,
+                        int64_t first) {
+    uint32_t key = keys[first];
+    for (int64_t i = lane(); i < round_up(a.width, WARP); i += WARP) {
+        float sum = 0;
+        for (int64_t at = first + lane(), members = WARP; members == WARP; at += WARP) {
+            bool member = at < a.count && keys[at] == key;
+            uint32_t entry = entries[member ? at : first], row = entry / uint32_t(a.per_row);
+            float weight = member ? weight_of(a, entry) : 0;
+            members = __popc(__ballot_sync(ALL_LANES, member));
+#pragma unroll
+            for (int j = 0; j < WARP; j++)
+                sum += __shfl_sync(ALL_LANES, weight, j) *
+                       get(a.x, __shfl_sync(ALL_LANES, row, j), smaller(i, a.width - 1));
+        }
+        if (i < a.width) row_of<float>(a.table, key)[i] += sum;
+    }
+}
+
+// A warp looks at 32 sorted entries, and takes the runs that begin among them.
+__global__ void runs_kernel(ScatterArgs a, const uint32_t *keys, const uint32_t *entries) {
+    for_each_row(divide_up(a.count, WARP), [&](int64_t group) {
+        int64_t at = group * WARP + lane();
+        bool begins =
+            at < a.count && keys[at] < a.table_rows && (at == 0 || keys[at - 1] != keys[at]);
+        for (unsigned left = __ballot_sync(ALL_LANES, begins); left; left &= left - 1)
+            add_run(a, keys, entries, group * WARP + __ffs(left) - 1);
+    });
+}
+
+// A radix sort is stable, so each run keeps its entries' given order.
+const char *scatter_sorted(const ScatterArgs &a, const fg_queue *queue) {
+    if (a.count > INT32_MAX || a.table_rows > INT32_MAX)
+        return "a deterministic scatter takes fewer than 2^31 entries and rows";
+    auto *space = static_cast<uint32_t *>(a.sort_space);
+    int64_t each = round_up(a.count, 64);
+    cub::DoubleBuffer<uint32_t> keys(space, space + each),
+        entries(space + 2 * each, space + 3 * each);
+    size_t bytes = scatter_sort_bytes(a.count) - 4 * each * sizeof *space;
+    launch(keys_kernel, a.count, queue, a, keys.Current(), entries.Current());
+    int bits = 64 - __builtin_clzll(a.table_rows | 1);
+    cudaError_t status = cub::DeviceRadixSort::SortPairs(space + 4 * each, bytes, keys, entries,
+                                                         int(a.count), 0, bits, stream_of(queue));
+    if (status != cudaSuccess) return cudaGetErrorString(status);
+    launch(runs_kernel, a.count, queue, a, keys.Current(), entries.Current());
+    return nullptr;
+}
+
+void scatter(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<ScatterArgs>(arguments);
+    queue->variant = a.sort_space ? "sorted" : "atomic";
+    if (a.sort_space)
+        queue->error = scatter_sorted(a, queue);
+    else
+        launch(scatter_kernel, a.count / a.per_row * WARP, queue, a);
+}
+
+} // namespace
+
+extern "C" const fg_kernel KERNEL_TABLE(embedding)[] = {
+    {"gather", gather}, {"scatter", scatter}, {}};

@@ -1,0 +1,261 @@
+// HSTU attention for any head size up to 256.
+//
+// The output and the three gradients have one form. A block owns a tile of tokens and walks the
+// tiles on the other side; at each it forms a square of weights, and adds weights * (the other
+// side's rows) to its result:
+//
+//   result   owns      weights   times
+//   out      queries   p         v
+//   dq       queries   ds        k
+//   dv       keys      p^T       d_out
+//   dk       keys      ds^T      q
+//
+// So one function serves all four, and no two blocks write the same row: there are no atomics.
+#include "hstu_bias.cuh"
+#include <algorithm>
+
+namespace {
+
+enum Pass { OUT, DQ, DV, DK };
+
+constexpr __device__ bool owns_keys(Pass pass) {
+    return pass == DV || pass == DK;
+}
+
+constexpr __device__ bool uses_ds(Pass pass) {
+    return pass == DQ || pass == DK;
+}
+
+// Heads are padded to WIDTH. Wide ones get fewer rows, so that a block needs under 99 KB.
+template <int WIDTH>
+struct Shared {
+    static constexpr int ROWS = std::min<int>(64, 16384 / (WIDTH * sizeof(real)));
+    static constexpr int WARPS = ROWS / WARP_ROWS;
+
+    struct Side {
+        Tile<ROWS, WIDTH> scored; // q or k
+        Tile<ROWS, WIDTH> mixed;  // d_out or v
+        int64_t times[ROWS];
+    };
+
+    Side own, other;
+    Tile<ROWS, ROWS> weights;
+    TimeBias<WARPS> time_bias;
+};
+
+struct Task {
+    HstuSequence sequence;
+    int64_t head;
+    int token; // the first of the block's own, within the sequence
+};
+
+// Tiles are numbered without a table. Sequence n's begin at slot offsets[n] / ROWS + n, which
+// leaves at most one slot per sequence empty. Under sort_by_length they go by depth instead, the
+// tiles with most to see first, and every sequence has slots for the longest possible length.
+inline __host__ __device__ int64_t slot_count(const HstuArgs &a, int rows) {
+    if (a.sequences == 0) return 0;
+    if (a.sort_by_length) return a.sequences * divide_up(smaller(a.max_seq_len, a.rows), rows);
+    return a.rows / rows + a.sequences;
+}
+
+__device__ int64_t sequence_of_slot(const HstuArgs &a, int64_t slot, int rows) {
+    int64_t low = 0, high = a.sequences;
+    while (high - low > 1) {
+        int64_t middle = (low + high) / 2;
+        (a.offsets.data[middle] / rows + middle <= slot ? low : high) = middle;
+    }
+    return low;
+}
+
+// False for an empty slot.
+template <int ROWS>
+__device__ bool find_task(const HstuArgs &a, int64_t number, bool keys, Task &task) {
+    int64_t slot = number / a.heads;
+    int64_t n = a.sort_by_length ? slot % a.sequences : sequence_of_slot(a, slot, ROWS);
+    task.sequence = hstu_sequence(&a, n);
+    task.head = number % a.heads;
+    int64_t tiles = divide_up(task.sequence.mask.length, ROWS);
+    int64_t depth = a.sort_by_length ? (slot_count(a, ROWS) - 1 - slot) / a.sequences
+                                     : slot - task.sequence.start / ROWS - n;
+    task.token = (keys ? tiles - 1 - depth : depth) * ROWS;
+    return depth >= 0 && depth < tiles;
+}
+
+template <class Side>
+__device__ void fetch_side(const HstuBackwardArgs &b, const Task &task, int token, bool keys,
+                           bool with_mixed, Side &side) {
+    const HstuArgs &a = b.forward;
+    int64_t row = task.sequence.start + token;
+    int rows = task.sequence.mask.length - token;
+    fg_rows scored = keys ? a.k : a.q, mixed = keys ? a.v : b.d_out;
+    fetch_tile(side.scored, row_of(scored, row) + task.head * a.attn_dim, scored.stride, rows,
+               a.attn_dim);
+    if (with_mixed)
+        fetch_tile(side.mixed, row_of(mixed, row) + task.head * a.hidden_dim, mixed.stride, rows,
+                   a.hidden_dim);
+    int i = threadIdx.x;
+    if (a.time_bias && i < rows && i < sizeof side.times / sizeof *side.times)
+        side.times[i] = (keys ? a.k_time : a.q_time)[row + i];
+}
+
+// Fills this warp's rows of shared.weights with p or ds, against the other side's tile at `token`.
+template <Pass PASS, int WIDTH>
+__device__ void form_weights(const HstuArgs &a, const Task &task, int token, bool sum_time_bias,
+                             Shared<WIDTH> &shared) {
+    constexpr int ROWS = Shared<WIDTH>::ROWS;
+    Fragment<ROWS> scores = {}, weights = {};
+    Fragment<ROWS, int> buckets;
+    multiply<true>(scores, shared.own.scored, shared.other.scored);
+    if (uses_ds(PASS)) multiply<true>(weights, shared.own.mixed, shared.other.mixed);
+    float alpha = a.alpha, share = 1.0F / a.max_seq_len;
+#pragma unroll
+    for (int e = 0; e < scores.ENTRIES; e++) {
+        int row = warp_row() + scores.row(e), column = scores.column(e);
+        int query = owns_keys(PASS) ? token + column : task.token + row;
+        int key = owns_keys(PASS) ? task.token + row : token + column;
+        bool seen = hstu_sees(task.sequence.mask, query, key);
+        float s = alpha * scores.at[e];
+        if (seen) s += entry_or(a.pos_bias, pos_index(&a, query, key), 0);
+        buckets.at[e] = NO_BUCKET;
+        if (seen && a.time_bias) {
+            uint64_t gap = time_gap(shared.own.times[row], shared.other.times[column]);
+            buckets.at[e] = shared.time_bias.bucket_of(gap, a.buckets);
+            s += shared.time_bias.values[buckets.at[e]];
+        }
+        float weight = uses_ds(PASS) ? weights.at[e] * silu_slope(s, sigmoid(s)) : s * sigmoid(s);
+        weights.at[e] = seen ? weight * share : 0;
+        shared.weights.at[row][column] = real(weights.at[e]);
+    }
+    if (PASS == DQ && sum_time_bias) shared.time_bias.add_gradients(weights, buckets);
+}
+
+__device__ fg_rows result_of(const HstuBackwardArgs &b, Pass pass) {
+    return pass == OUT ? b.forward.out : pass == DQ ? b.dq : pass == DV ? b.dv : b.dk;
+}
+
+__device__ int result_width(const HstuArgs &a, Pass pass) {
+    return uses_ds(pass) ? a.attn_dim : a.hidden_dim;
+}
+
+template <Pass PASS, int WIDTH>
+__device__ void store_result(const HstuBackwardArgs &b, const Task &task,
+                             const Fragment<WIDTH> &sums) {
+    int width = result_width(b.forward, PASS);
+    float factor = uses_ds(PASS) ? b.forward.alpha : 1;
+#pragma unroll
+    for (int e = 0; e < sums.ENTRIES; e++) {
+        int token = task.token + warp_row() + sums.row(e);
+        if (token < task.sequence.mask.length && sums.column(e) < width)
+            put(result_of(b, PASS), task.sequence.start + token, task.head * width + sums.column(e),
+                factor * sums.at[e]);
+    }
+}
+
+template <Pass PASS, int WIDTH>
+__device__ void run_task(const HstuBackwardArgs &b, const Task &task, float *partial,
+                         Shared<WIDTH> &shared) {
+    constexpr int ROWS = Shared<WIDTH>::ROWS;
+    const HstuArgs &a = b.forward;
+    Fragment<WIDTH> sums = {};
+    fetch_side(b, task, task.token, owns_keys(PASS), uses_ds(PASS), shared.own);
+    for (int token = 0; token < task.sequence.mask.length; token += ROWS) {
+        int query = owns_keys(PASS) ? token : task.token,
+            key = owns_keys(PASS) ? task.token : token;
+        if (!hstu_tile_matters(task.sequence.mask, query, ROWS, key, ROWS)) continue;
+        fetch_side(b, task, token, !owns_keys(PASS), true, shared.other);
+        await_tiles();
+        form_weights<PASS>(a, task, token, partial && a.time_bias, shared);
+        __syncthreads();
+        multiply<false>(sums, shared.weights,
+                        uses_ds(PASS) ? shared.other.scored : shared.other.mixed);
+        if (PASS == DQ && partial) add_pos_gradients(a, shared.weights, query, key, partial);
+        __syncthreads();
+    }
+    if (result_of(b, PASS).data) store_result<PASS>(b, task, sums);
+}
+
+__device__ void zero_spare_rows(const HstuArgs &a, fg_rows result, int64_t width, int64_t worker,
+                                int64_t workers) {
+    for (int64_t row = hstu_used_rows(&a) + worker; row < a.rows; row += workers)
+        for (int64_t i = threadIdx.x; i < width; i += blockDim.x) put(result, row, i, 0);
+}
+
+// This block is one of `workers` that share the pass.
+template <Pass PASS, int WIDTH>
+__device__ void run_pass(const HstuBackwardArgs &b, int64_t worker, int64_t workers) {
+    constexpr int ROWS = Shared<WIDTH>::ROWS;
+    extern __shared__ uint4 memory[];
+    auto &shared = *reinterpret_cast<Shared<WIDTH> *>(memory);
+    const HstuArgs &a = b.forward;
+    float *partial = nullptr;
+    if (PASS == DQ && b.partials) partial = floats(b.partials) + worker * hstu_partial_width(&a);
+    for (int64_t i = threadIdx.x; partial && i < hstu_pos_entries(&a); i += blockDim.x)
+        partial[i] = 0;
+    shared.time_bias.load(a);
+    Task task;
+    for (int64_t number = worker; number < slot_count(a, ROWS) * a.heads; number += workers)
+        if (find_task<ROWS>(a, number, owns_keys(PASS), task))
+            run_task<PASS>(b, task, partial, shared);
+    if (partial) shared.time_bias.store_gradients(a.buckets, partial + hstu_pos_entries(&a));
+    if (result_of(b, PASS).data)
+        zero_spare_rows(a, result_of(b, PASS), a.heads * result_width(a, PASS), worker, workers);
+}
+
+template <int WIDTH>
+__global__ void __launch_bounds__(Shared<WIDTH>::WARPS *WARP)
+    forward_kernel(const __grid_constant__ HstuBackwardArgs b) {
+    // Bad offsets can hide a sequence from the search for slots, so check each one here.
+    for (int64_t n = grid_thread(); n < b.forward.sequences; n += grid_threads())
+        hstu_sequence(&b.forward, n);
+    run_pass<OUT, WIDTH>(b, blockIdx.x, gridDim.x);
+}
+
+// One launch holds all three passes, which fills the GPU better when the batch is small.
+template <int WIDTH>
+__global__ void __launch_bounds__(Shared<WIDTH>::WARPS *WARP)
+    backward_kernel(const __grid_constant__ HstuBackwardArgs b, unsigned dq, unsigned dk) {
+    if (blockIdx.x < dq)
+        run_pass<DQ, WIDTH>(b, blockIdx.x, dq);
+    else if (blockIdx.x < dq + dk)
+        run_pass<DK, WIDTH>(b, blockIdx.x - dq, dk);
+    else
+        run_pass<DV, WIDTH>(b, blockIdx.x - dq - dk, gridDim.x - dq - dk);
+}
+
+template <int WIDTH, class... Counts>
+void launch_blocks(void (*kernel)(HstuBackwardArgs, Counts...), unsigned blocks, fg_queue *queue,
+                   const HstuBackwardArgs &b, Counts... counts) {
+    constexpr int BYTES = sizeof(Shared<WIDTH>), THREADS = Shared<WIDTH>::WARPS * WARP;
+    static_assert(BYTES <= 99 * 1024, "the most that every GPU from sm_80 on gives a block");
+    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES);
+    if (blocks > 0) kernel<<<blocks, THREADS, BYTES, stream_of(queue)>>>(b, counts...);
+}
+
+template <int WIDTH>
+void launch_at(const HstuBackwardArgs &b, bool backward, fg_queue *queue) {
+    const HstuArgs &a = b.forward;
+    if constexpr (WIDTH < HSTU_MAX_HEAD)
+        if (larger(a.attn_dim, a.hidden_dim) > WIDTH)
+            return launch_at<2 * WIDTH>(b, backward, queue);
+    unsigned each = smaller(larger(slot_count(a, Shared<WIDTH>::ROWS) * a.heads, 1), 1 << 24);
+    unsigned dq = b.partials ? b.parts : b.dq.data ? each : 0;
+    unsigned dk = b.dk.data ? each : 0, dv = b.dv.data ? each : 0;
+    queue->variant = sizeof(real) == 2 ? "tensor cores" : "f32";
+    if (backward)
+        launch_blocks<WIDTH>(backward_kernel<WIDTH>, dq + dk + dv, queue, b, dq, dk);
+    else
+        launch_blocks<WIDTH>(forward_kernel<WIDTH>, each, queue, b);
+}
+
+void hstu_forward(const void *arguments, fg_queue *queue) {
+    launch_at<32>(HstuBackwardArgs{arguments_as<HstuArgs>(arguments)}, false, queue);
+}
+
+void hstu_backward(const void *arguments, fg_queue *queue) {
+    launch_at<32>(arguments_as<HstuBackwardArgs>(arguments), true, queue);
+}
+
+} // namespace
+
+extern "C" const fg_kernel KERNEL_TABLE(hstu)[] = {
+    {"hstu_forward", hstu_forward}, {"hstu_backward", hstu_backward}, {}};

@@ -1,0 +1,185 @@
+// A warp to a row.
+#include "kernels/loss.h"
+#include "philox.cuh"
+
+namespace {
+
+__global__ void mean_kernel(LossMeanArgs a) {
+    double sum = 0, count = 0;
+#pragma unroll 8
+    for (int64_t row = threadIdx.x; row < a.rows; row += blockDim.x) {
+        sum += floats(a.row_losses)[row];
+        count += a.targets[row] != NO_TARGET;
+    }
+    sum = block_sum(sum);
+    count = block_sum(count);
+    if (threadIdx.x > 0) return;
+    double share = count > 0 ? 1 / count : 0;
+    *floats(a.share) = share;
+    *floats(a.loss) = sum * share;
+}
+
+void loss_mean(const void *arguments, fg_queue *queue) {
+    mean_kernel<<<1, 1024, 0, stream_of(queue)>>>(arguments_as<LossMeanArgs>(arguments));
+}
+
+template <class T>
+__device__ float log_sum_exp(const T *logits, int64_t count) {
+    float top = -INFINITY, sum = 0;
+    for (int64_t i = lane(); i < count; i += WARP) top = fmaxf(top, float(logits[i]));
+    top = warp_max(top);
+    for (int64_t i = lane(); i < count; i += WARP) sum += __expf(float(logits[i]) - top);
+    return top + logf(warp_sum(sum));
+}
+
+__global__ void cross_entropy_kernel(CrossEntropyArgs a) {
+    for_each_row(a.rows, [&](int64_t row) {
+        bool counts = has_target(a.targets, row, a.classes);
+        float log_sum = counts ? log_sum_exp(row_of(a.logits, row), a.classes) : 0;
+        if (lane() > 0) return;
+        floats(a.log_sums)[row] = log_sum;
+        floats(a.row_losses)[row] = counts ? log_sum - get(a.logits, row, a.targets.data[row]) : 0;
+    });
+}
+
+void cross_entropy(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<CrossEntropyArgs>(arguments);
+    launch(cross_entropy_kernel, a.rows * WARP, queue, a);
+}
+
+__global__ void cross_entropy_backward_kernel(CrossEntropyArgs a) {
+    float scale = *floats(a.d_loss) * *floats(a.share);
+    for_each_element(a.rows, a.classes, [&](int64_t row, int64_t i) {
+        int64_t target = a.targets.data[row];
+        float chance = __expf(get(a.logits, row, i) - floats(a.log_sums)[row]);
+        put(a.d_logits, row, i, target == NO_TARGET ? 0 : scale * (chance - (i == target)));
+    });
+}
+
+void cross_entropy_backward(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<CrossEntropyArgs>(arguments);
+    launch(cross_entropy_backward_kernel, divide_up(a.rows * a.classes, 4), queue, a);
+}
+
+// Lane j gets the warp's sum of terms[j]. Each round halves the terms that a lane holds, so 32 sums
+// cost 31 shuffles instead of 160.
+template <int COUNT>
+__device__ float sum_across_lanes(float (&terms)[WARP]) {
+    if constexpr (COUNT == 1) {
+        return terms[0];
+    } else {
+        constexpr int HALF = COUNT / 2;
+        bool upper = lane() & HALF;
+#pragma unroll
+        for (int j = 0; j < HALF; j++) {
+            float kept = upper ? terms[j + HALF] : terms[j];
+            terms[j] = kept + __shfl_xor_sync(ALL_LANES, upper ? terms[j] : terms[j + HALF], HALF);
+        }
+        return sum_across_lanes<HALF>(terms);
+    }
+}
+
+// x . table[id] for each lane's own id. The warp reads one row of the table at a time, coalesced.
+__device__ float dot_per_lane(const SampledSoftmaxArgs &a, int64_t row, int id) {
+    float terms[WARP] = {};
+    for (int64_t i = lane(); i < round_up(a.width, WARP); i += WARP) {
+        int64_t column = smaller(i, a.width - 1);
+        float x = i < a.width ? get(a.x, row, i) : 0;
+#pragma unroll
+        for (int j = 0; j < WARP; j++)
+            terms[j] += x * get(a.table, __shfl_sync(ALL_LANES, id, j), column);
+    }
+    return sum_across_lanes<WARP>(terms);
+}
+
+__device__ int draw_negative(const SampledSoftmaxArgs &a, int64_t row, int64_t negative) {
+    fg_random_block block = random_block(a.draw, negative_block(row, negative, a.candidates));
+    uint32_t even = negative & 2 ? block.word[2] : block.word[0];
+    uint32_t odd = negative & 2 ? block.word[3] : block.word[1];
+    return word_to_id(negative & 1 ? odd : even, a.table_rows);
+}
+
+__device__ void score_candidates(const SampledSoftmaxArgs &a, int64_t row, float sharpness,
+                                 int64_t *ids, float *logits) {
+    int64_t target = a.targets.data[row], negatives = a.candidates - 1;
+    float along = 0;
+    for (int64_t i = lane(); i < a.width; i += WARP)
+        along += get(a.x, row, i) * get(a.table, target, i);
+    along = warp_sum(along);
+    if (lane() == 0) {
+        ids[0] = target;
+        logits[0] = sharpness * along;
+    }
+    for (int64_t n = lane(); n < round_up(negatives, WARP); n += WARP) {
+        int id = draw_negative(a, row, n);
+        float logit = sharpness * dot_per_lane(a, row, id);
+        if (n >= negatives) continue;
+        ids[n + 1] = id;
+        logits[n + 1] = id == target ? -INFINITY : logit;
+    }
+    __syncwarp();
+}
+
+// Returns the row's loss. `slopes` holds the logits on the way.
+__device__ float softmax_row(const SampledSoftmaxArgs &a, int64_t row, float sharpness,
+                             int64_t *ids, float *slopes) {
+    score_candidates(a, row, sharpness, ids, slopes);
+    float log_sum = log_sum_exp(slopes, a.candidates), loss = log_sum - slopes[0];
+    __syncwarp();
+    for (int64_t j = lane(); j < a.candidates; j += WARP)
+        slopes[j] = sharpness * (__expf(slopes[j] - log_sum) - (j == 0));
+    __syncwarp();
+    return loss;
+}
+
+__global__ void sampled_softmax_kernel(SampledSoftmaxArgs a, float sharpness) {
+    for_each_row(a.rows, [&](int64_t row) {
+        int64_t *ids = a.ids + row * a.candidates;
+        float *slopes = floats(a.slopes) + row * a.candidates;
+        bool counts = has_target(a.targets, row, a.table_rows);
+        for (int64_t j = lane(); !counts && j < a.candidates; j += WARP) {
+            ids[j] = NO_TARGET;
+            slopes[j] = 0;
+        }
+        float loss = counts ? softmax_row(a, row, sharpness, ids, slopes) : 0;
+        if (lane() == 0) floats(a.row_losses)[row] = loss;
+        int candidates = counts ? a.candidates : 0;
+        for (int64_t i = lane(); a.pulls && i < a.width; i += WARP) {
+            float pull = 0;
+#pragma unroll 16
+            for (int j = 0; j < candidates; j++) pull += slopes[j] * get(a.table, ids[j], i);
+            floats(a.pulls)[row * a.width + i] = pull;
+        }
+    });
+}
+
+void sampled_softmax(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<SampledSoftmaxArgs>(arguments);
+    launch(sampled_softmax_kernel, a.rows * WARP, queue, a, float(1 / a.temperature));
+}
+
+__global__ void sampled_softmax_backward_kernel(SampledSoftmaxBackwardArgs a) {
+    float scale = *floats(a.d_loss) * *floats(a.share);
+    for (int64_t i = grid_thread(); i < a.rows * a.candidates; i += grid_threads())
+        floats(a.slopes)[i] *= scale;
+    if (!a.dx.data) return;
+    for_each_element(a.rows, a.width, [&](int64_t row, int64_t i) {
+        put(a.dx, row, i, scale * floats(a.pulls)[row * a.width + i]);
+    });
+}
+
+void sampled_softmax_backward(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<SampledSoftmaxBackwardArgs>(arguments);
+    launch(sampled_softmax_backward_kernel, a.rows * WARP, queue, a);
+}
+
+} // namespace
+
+extern "C" const fg_kernel KERNEL_TABLE(loss)[] = {
+    {"loss_mean", loss_mean},
+    {"cross_entropy", cross_entropy},
+    {"cross_entropy_backward", cross_entropy_backward},
+    {"sampled_softmax", sampled_softmax},
+    {"sampled_softmax_backward", sampled_softmax_backward},
+    {},
+};

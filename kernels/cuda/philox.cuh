@@ -1,0 +1,15 @@
+// A block of a draw, from cuRAND's Philox.
+#ifndef KERNELS_CUDA_PHILOX_CUH
+#define KERNELS_CUDA_PHILOX_CUH
+
+#include "real.cuh"
+#include <curand_philox4x32_x.h>
+
+static inline __device__ fg_random_block random_block(fg_draw draw, uint64_t block) {
+    uint64_t number = draw.offset + (draw.base ? *draw.base : 0);
+    uint4 words = curand_Philox4x32_10(make_uint4(block, block >> 32, number, number >> 32),
+                                       make_uint2(draw.seed, draw.seed >> 32));
+    return {{words.x, words.y, words.z, words.w}};
+}
+
+#endif

@@ -1,0 +1,31 @@
+// Reading and adding to the rows of a table by index.
+#ifndef KERNELS_EMBEDDING_H
+#define KERNELS_EMBEDDING_H
+
+#include "kernels.h"
+
+// "gather": y[i] = table[indices[i]]
+typedef struct {
+    fg_rows table, y;
+    fg_index_list indices;
+    int64_t count, table_rows, width;
+} GatherArgs;
+
+// "scatter": table[indices[i]] += weights[i] * x[i / per_row], for i below `count`. The table and
+// the weights are wide; absent weights are 1. Indices outside the table are skipped.
+typedef struct {
+    fg_rows x, table;
+    const int64_t *indices;
+    const void *weights;
+    int64_t count, per_row, table_rows, width;
+    // The GPU adds with atomics, unless it is given scatter_sort_bytes(count) bytes here. Then it
+    // sorts the entries by index, and sums each row's in order.
+    void *sort_space;
+} ScatterArgs;
+
+// Two arrays of 32-bit keys and two of values, and the radix sort's own histograms.
+SHARED int64_t scatter_sort_bytes(int64_t count) {
+    return 20 * count + (1 << 20);
+}
+
+#endif

@@ -1,0 +1,91 @@
+// hstu_output: x + Linear(dropout(silu_u * LayerNorm(attention))).
+//
+// Forward keeps the norm's statistics and the product's operand. One kernel does the norm with its
+// gate, the product adds the bias and x, and x's gradient is the cotangent itself.
+#include "stages.h"
+#include <fusegrad/hstu.h>
+#include <fusegrad/tape.h>
+
+enum { ATTENTION, SILU_U, X, WEIGHT, BIAS, NORM_WEIGHT, NORM_BIAS };
+enum { NORM_EPS, DROPOUT };
+enum { KEPT_STATISTICS, KEPT_GATED };
+
+static NormArgs describe_norm(fg_node *node) {
+    int64_t rows = fg_size(node, 'T'), width = fg_size(node, 'U');
+    return (NormArgs){.kind = NORM_LAYER,
+                      .x = fg_input(node, ATTENTION),
+                      .gate = fg_input(node, SILU_U),
+                      .y = fg_kept(node, KEPT_GATED, fg_node_dtype(node), rows, width),
+                      .weight = fg_input(node, NORM_WEIGHT).data,
+                      .bias = fg_input(node, NORM_BIAS).data,
+                      .statistics =
+                          fg_kept(node, KEPT_STATISTICS, fg_node_wide(node), rows, 2).data,
+                      .rows = rows,
+                      .width = width,
+                      .eps = fg_node_option(node, NORM_EPS)};
+}
+
+static Projection describe_projection(const fg_node *node, fg_rows gated) {
+    return (Projection){gated,
+                        WEIGHT,
+                        BIAS,
+                        fg_size(node, 'T'),
+                        fg_size(node, 'U'),
+                        fg_size(node, 'D'),
+                        .weight_transposed = true};
+}
+
+static void drop_in_place(fg_node *node, fg_rows rows) {
+    double rate = fg_node_option(node, DROPOUT);
+    if (rate > 0) fg_run_dropout(node, rows, rows, fg_size(node, 'T'), fg_size(node, 'U'), rate);
+}
+
+static void forward(fg_node *node) {
+    if (!fg_derive_size(node, 'U', fg_input_width(node, ATTENTION), "attention's H * V")) return;
+    NormArgs norm = describe_norm(node);
+    fg_run_kernel(node, "norm_forward", &norm, sizeof norm);
+    drop_in_place(node, norm.y);
+    fg_project(node, describe_projection(node, norm.y), fg_input(node, X), fg_output(node, 0));
+}
+
+static void backward(fg_node *node) {
+    NormBackwardArgs norm = {.forward = describe_norm(node),
+                             .dx = fg_gradient(node, ATTENTION),
+                             .d_gate = fg_gradient(node, SILU_U)};
+    bool through_norm = norm.dx.data || norm.d_gate.data || fg_needs_gradient(node, NORM_WEIGHT) ||
+                        fg_needs_gradient(node, NORM_BIAS);
+    if (through_norm)
+        norm.dy = fg_scratch(node, fg_node_dtype(node), norm.forward.rows, norm.forward.width);
+    fg_project_backward(node, describe_projection(node, norm.forward.y), fg_cotangent(node, 0),
+                        norm.dy);
+    fg_pass_gradient(node, 0, X);
+    if (!through_norm) return;
+    drop_in_place(node, norm.dy);
+    fg_norm_backward(node, norm, NORM_WEIGHT, NORM_BIAS);
+}
+
+const fg_op fg_op_hstu_output = {
+    .name = "hstu_output",
+    .inputs = {{"attention", "T H V", .saved = true},
+               {"silu_u", "T U", .saved = true},
+               {"x", "T D", .optional = true},
+               {"weight", "D U", FG_WEIGHT, .saved = true},
+               {"bias", "D", FG_WEIGHT, .optional = true},
+               {"norm_weight", "U", FG_WEIGHT, .optional = true, .saved = true},
+               {"norm_bias", "U", FG_WEIGHT, .optional = true, .saved = true}},
+    .outputs = {{"y", "T D"}},
+    .options = {{"norm_eps", FG_POSITIVE, 1e-6}, {"dropout", FG_FRACTION}},
+    .forward = forward,
+    .backward = backward,
+    .examples =
+        (const char *const[]){"T=7 H=2 V=5 U=10 D=9 x bias norm_weight norm_bias dropout=0.25",
+                              "T=3 H=1 V=6 U=6 D=4", NULL},
+};
+
+fg_tensor fg_hstu_output(fg_hstu_halves halves, fg_tensor x, fg_hstu_gate gate) {
+    fg_call call = {
+        {halves.out, halves.silu_u, x, gate.weight, gate.bias, gate.norm_weight, gate.norm_bias},
+        {gate.norm_eps != 0 ? gate.norm_eps : 1e-6,
+         fg_in_inference(halves.out.context) ? 0 : gate.dropout}};
+    return fg_apply(&fg_op_hstu_output, &call).at[0];
+}

@@ -1,0 +1,176 @@
+// hstu_preprocess_attention: LayerNorm, the projection to u, v, q and k, and attention.
+//
+// Forward keeps the norm's statistics, its output and the projection; a recompute switch drops one
+// of the last two, and backward then makes it with the same kernels, so to the same bits. Backward
+// gathers du, dv, dq and dk in one packed matrix, which two products take back through the
+// projection.
+#include "hstu_attention.h"
+
+enum { X = ATTENTION_INPUT_COUNT, UVQK_WEIGHT, UVQK_BIAS, NORM_WEIGHT, NORM_BIAS };
+enum {
+    NORM_EPS = ATTENTION_OPTION_COUNT,
+    NUM_HEADS,
+    ATTN_DIM,
+    HIDDEN_DIM,
+    SILU_VQK,
+    RECOMPUTE_UVQK,
+    RECOMPUTE_NORMED_X,
+};
+enum { SILU_U, OUT };
+enum { KEPT_STATISTICS, KEPT_NORMED, KEPT_UVQK };
+
+static bool is_set(const fg_node *node, int flag) {
+    return fg_node_option(node, flag) != 0;
+}
+
+static bool derive_sizes(fg_node *node) {
+    int64_t heads = (int64_t)fg_node_option(node, NUM_HEADS);
+    int64_t attn = (int64_t)fg_node_option(node, ATTN_DIM);
+    int64_t hidden = (int64_t)fg_node_option(node, HIDDEN_DIM);
+    int64_t half = smaller(heads * (hidden + attn), INT64_MAX / 2);
+    return fg_derive_size(node, 'H', heads, "num_heads") &&
+           fg_derive_size(node, 'A', attn, "attn_dim") &&
+           fg_derive_size(node, 'V', hidden, "hidden_dim") &&
+           fg_derive_size(node, 'U', heads * hidden, "num_heads * hidden_dim") &&
+           fg_derive_size(node, 'W', 2 * half, "2 * num_heads * (hidden_dim + attn_dim)");
+}
+
+static fg_rows new_rows(fg_node *node, int64_t width) {
+    return fg_scratch(node, fg_node_dtype(node), fg_size(node, 'T'), width);
+}
+
+static fg_rows kept_unless(fg_node *node, int recompute, int slot, char width) {
+    if (is_set(node, recompute)) return new_rows(node, fg_size(node, width));
+    return fg_kept(node, slot, fg_node_dtype(node), fg_size(node, 'T'), fg_size(node, width));
+}
+
+static NormArgs describe_norm(fg_node *node) {
+    int64_t rows = fg_size(node, 'T');
+    return (NormArgs){.kind = NORM_LAYER,
+                      .x = fg_input(node, X),
+                      .y = kept_unless(node, RECOMPUTE_NORMED_X, KEPT_NORMED, 'D'),
+                      .weight = fg_input(node, NORM_WEIGHT).data,
+                      .bias = fg_input(node, NORM_BIAS).data,
+                      .statistics =
+                          fg_kept(node, KEPT_STATISTICS, fg_node_wide(node), rows, 2).data,
+                      .rows = rows,
+                      .width = fg_size(node, 'D'),
+                      .eps = fg_node_option(node, NORM_EPS)};
+}
+
+static Projection describe_projection(const fg_node *node, fg_rows normed) {
+    return (Projection){
+        normed, UVQK_WEIGHT, UVQK_BIAS, fg_size(node, 'T'), fg_size(node, 'D'), fg_size(node, 'W')};
+}
+
+static fg_rows after_u(const fg_node *node, fg_rows uvqk) {
+    return fg_columns_from(uvqk, fg_node_dtype(node), fg_size(node, 'U'));
+}
+
+static int64_t vqk_width(const fg_node *node) {
+    return fg_size(node, 'W') - fg_size(node, 'U');
+}
+
+static Qkv split_vqk(const fg_node *node, fg_rows vqk) {
+    fg_dtype dtype = fg_node_dtype(node);
+    fg_rows qk = fg_columns_from(vqk, dtype, fg_size(node, 'U'));
+    return (Qkv){qk, fg_columns_from(qk, dtype, fg_size(node, 'H') * fg_size(node, 'A')), vqk};
+}
+
+static void map_rows(fg_node *node, Map map, fg_rows x, fg_rows other, fg_rows y, int64_t width) {
+    fg_run_map(node, (MapArgs){map, x, other, y, fg_size(node, 'T'), width});
+}
+
+static Qkv attention_inputs(fg_node *node, fg_rows uvqk) {
+    if (!is_set(node, SILU_VQK)) return split_vqk(node, after_u(node, uvqk));
+    fg_rows activated = new_rows(node, vqk_width(node));
+    map_rows(node, MAP_SILU, after_u(node, uvqk), (fg_rows){0}, activated, vqk_width(node));
+    return split_vqk(node, activated);
+}
+
+static void forward(fg_node *node) {
+    if (!derive_sizes(node) || !fg_check_attention(node)) return;
+    NormArgs norm = describe_norm(node);
+    fg_run_kernel(node, "norm_forward", &norm, sizeof norm);
+    fg_rows uvqk = kept_unless(node, RECOMPUTE_UVQK, KEPT_UVQK, 'W');
+    fg_project(node, describe_projection(node, norm.y), (fg_rows){0}, uvqk);
+    map_rows(node, MAP_SILU, uvqk, (fg_rows){0}, fg_output(node, SILU_U), fg_size(node, 'U'));
+    fg_attend(node, attention_inputs(node, uvqk), fg_output(node, OUT));
+}
+
+static fg_rows packed_gradient(fg_node *node, fg_rows uvqk) {
+    fg_rows d_uvqk = new_rows(node, fg_size(node, 'W')), d_vqk = after_u(node, d_uvqk);
+    map_rows(node, MAP_SILU_SLOPE, uvqk, fg_cotangent(node, SILU_U), d_uvqk, fg_size(node, 'U'));
+    fg_attend_backward(node, attention_inputs(node, uvqk), fg_cotangent(node, OUT),
+                       split_vqk(node, d_vqk));
+    if (is_set(node, SILU_VQK))
+        map_rows(node, MAP_SILU_SLOPE, after_u(node, uvqk), d_vqk, d_vqk, vqk_width(node));
+    return d_uvqk;
+}
+
+static void backward(fg_node *node) {
+    NormBackwardArgs norm = {describe_norm(node)};
+    if (is_set(node, RECOMPUTE_NORMED_X))
+        fg_run_kernel(node, "norm_forward", &norm.forward, sizeof norm.forward);
+    Projection projection = describe_projection(node, norm.forward.y);
+    fg_rows uvqk = kept_unless(node, RECOMPUTE_UVQK, KEPT_UVQK, 'W');
+    if (is_set(node, RECOMPUTE_UVQK)) fg_project(node, projection, (fg_rows){0}, uvqk);
+
+    bool through_norm = fg_needs_gradient(node, X) || fg_needs_gradient(node, NORM_WEIGHT) ||
+                        fg_needs_gradient(node, NORM_BIAS);
+    if (through_norm) norm.dy = new_rows(node, fg_size(node, 'D'));
+    fg_project_backward(node, projection, packed_gradient(node, uvqk), norm.dy);
+    norm.dx = fg_gradient(node, X);
+    if (through_norm) fg_norm_backward(node, norm, NORM_WEIGHT, NORM_BIAS);
+}
+
+static const char *const examples[] = {
+    "T=11 D=6 W=20 num_heads=2 attn_dim=2 hidden_dim=3 norm_eps=1e-6 seq_offsets=0,4,4,10 "
+    "max_seq_len=7 attn_alpha=0.2 uvqk_bias norm_weight norm_bias num_targets=1,0,2",
+    "T=9 D=5 W=12 num_heads=1 attn_dim=3 hidden_dim=3 norm_eps=1e-6 seq_offsets=0,6,9 "
+    "max_seq_len=6 "
+    "attn_alpha=0.2 silu_vqk=true recompute_uvqk=true recompute_normed_x=true P=11 pos_bias C=12 "
+    "time_bias q_time=..60 k_time=..60",
+    NULL,
+};
+
+const fg_op fg_op_hstu_preprocess_attention = {
+    .name = "hstu_preprocess_attention",
+    .inputs = {ATTENTION_INPUTS,
+               {"x", "T D", .saved = true},
+               {"uvqk_weight", "D W", FG_WEIGHT, .saved = true},
+               {"uvqk_bias", "W", FG_WEIGHT, .optional = true, .saved = true},
+               {"norm_weight", "D", FG_WEIGHT, .optional = true, .saved = true},
+               {"norm_bias", "D", FG_WEIGHT, .optional = true, .saved = true}},
+    .outputs = {{"silu_u", "T U"}, {"out", "T H V"}},
+    .options = {ATTENTION_OPTIONS,
+                {"norm_eps", FG_POSITIVE, .required = true},
+                {"num_heads", FG_SIZE, .required = true},
+                {"attn_dim", FG_SIZE, .required = true},
+                {"hidden_dim", FG_SIZE, .required = true},
+                {"silu_vqk", FG_FLAG},
+                {"recompute_uvqk", FG_FLAG, .alias = "recompute_uvqk_in_backward"},
+                {"recompute_normed_x", FG_FLAG, .alias = "recompute_normed_x_in_backward"}},
+    .forward = forward,
+    .backward = backward,
+    .examples = examples,
+};
+
+fg_hstu_halves fg_hstu_preprocess_attention(fg_tensor x, fg_hstu_projection projection,
+                                            fg_sequences sequences, fg_hstu_options options) {
+    fg_call call = fg_attention_call(sequences, options, projection.attn_dim);
+    call.inputs[X] = x;
+    call.inputs[UVQK_WEIGHT] = projection.uvqk_weight;
+    call.inputs[UVQK_BIAS] = projection.uvqk_bias;
+    call.inputs[NORM_WEIGHT] = projection.norm_weight;
+    call.inputs[NORM_BIAS] = projection.norm_bias;
+    call.options[NORM_EPS] = projection.norm_eps != 0 ? projection.norm_eps : 1e-6;
+    call.options[NUM_HEADS] = projection.num_heads;
+    call.options[ATTN_DIM] = projection.attn_dim;
+    call.options[HIDDEN_DIM] = projection.hidden_dim;
+    call.options[SILU_VQK] = projection.silu_vqk;
+    call.options[RECOMPUTE_UVQK] = projection.recompute_uvqk;
+    call.options[RECOMPUTE_NORMED_X] = projection.recompute_normed_x;
+    fg_outputs outputs = fg_apply(&fg_op_hstu_preprocess_attention, &call);
+    return (fg_hstu_halves){outputs.at[SILU_U], outputs.at[OUT]};
+}

@@ -1,0 +1,50 @@
+// The built-in ops. A new op adds its descriptor here.
+#include <fusegrad/ops.h>
+#include <string.h>
+
+extern const fg_op fg_op_add, fg_op_multiply, fg_op_scale, fg_op_silu, fg_op_relu, fg_op_sigmoid,
+    fg_op_softplus, fg_op_dropout, fg_op_linear, fg_op_matmul, fg_op_layer_norm, fg_op_rms_norm,
+    fg_op_l2_norm, fg_op_embedding, fg_op_reshape, fg_op_split, fg_op_concat, fg_op_sum, fg_op_mean,
+    fg_op_squared_error, fg_op_cross_entropy, fg_op_sampled_softmax, fg_op_hstu_attention,
+    fg_op_hstu_preprocess_attention, fg_op_hstu_output;
+
+static const fg_op *const ops[] = {
+    &fg_op_add,
+    &fg_op_multiply,
+    &fg_op_scale,
+    &fg_op_silu,
+    &fg_op_relu,
+    &fg_op_sigmoid,
+    &fg_op_softplus,
+    &fg_op_dropout,
+    &fg_op_linear,
+    &fg_op_matmul,
+    &fg_op_layer_norm,
+    &fg_op_rms_norm,
+    &fg_op_l2_norm,
+    &fg_op_embedding,
+    &fg_op_reshape,
+    &fg_op_split,
+    &fg_op_concat,
+    &fg_op_sum,
+    &fg_op_mean,
+    &fg_op_squared_error,
+    &fg_op_cross_entropy,
+    &fg_op_sampled_softmax,
+    &fg_op_hstu_attention,
+    &fg_op_hstu_preprocess_attention,
+    &fg_op_hstu_output,
+    NULL,
+};
+
+const fg_op *fg_op_at(int index) {
+    int at = 0;
+    while (ops[at] && at != index) at++;
+    return ops[at];
+}
+
+const fg_op *fg_find_op(const char *name) {
+    int at = 0;
+    while (ops[at] && strcmp(ops[at]->name, name) != 0) at++;
+    return ops[at];
+}

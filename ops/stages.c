@@ -1,0 +1,115 @@
+#include "stages.h"
+#include "kernels/embedding.h"
+#include "kernels/matmul.h"
+#include "kernels/reduce.h"
+
+static void run_in(fg_node *node, fg_dtype dtype, const char *name, const void *arguments,
+                   size_t size) {
+    fg_context *fg = fg_node_context(node);
+    fg_config config = fg_config_of(fg);
+    const char *target = fg_device_of(fg) == FG_CUDA ? "cuda" : config.cpu_level;
+    fg_kernel kernel = fg_find_kernel(name, target, dtype);
+    if (!kernel.run)
+        fg_node_fail(node, "device %s does not compute in %s", config.device, fg_dtype_name(dtype));
+    fg_launch(fg, kernel, arguments, size);
+}
+
+void fg_run_kernel(fg_node *node, const char *name, const void *arguments, size_t size) {
+    run_in(node, fg_node_dtype(node), name, arguments, size);
+}
+
+fg_dtype fg_node_wide(const fg_node *node) {
+    return fg_wide(fg_node_dtype(node));
+}
+
+fg_rows fg_columns_from(fg_rows rows, fg_dtype dtype, int64_t column) {
+    if (rows.data) rows.data = (char *)rows.data + column * (int64_t)fg_dtype_size(dtype);
+    return rows;
+}
+
+void fg_run_map(fg_node *node, MapArgs args) {
+    if (args.y.data) fg_run_kernel(node, "map", &args, sizeof args);
+}
+
+void fg_run_column_sums(fg_node *node, fg_dtype dtype, fg_rows x, int64_t rows, int64_t width,
+                        fg_rows sums) {
+    ColumnSumArgs args = {x, sums, rows, width};
+    if (sums.data) run_in(node, dtype, "column_sums", &args, sizeof args);
+}
+
+void fg_run_dropout(fg_node *node, fg_rows x, fg_rows y, int64_t rows, int64_t width, double rate) {
+    DropoutArgs args = {x, y, rows, width, rate, fg_node_draw(node)};
+    fg_run_kernel(node, "dropout", &args, sizeof args);
+}
+
+static fg_rows gradient_if_any(fg_node *node, int input) {
+    return input == NO_INPUT ? (fg_rows){0} : fg_gradient(node, input);
+}
+
+static void run_matmul(fg_node *node, MatmulArgs args) {
+    if (args.c.data) fg_run_kernel(node, "matmul", &args, sizeof args);
+}
+
+void fg_project(fg_node *node, Projection p, fg_rows residual, fg_rows y) {
+    run_matmul(node, (MatmulArgs){.a = p.x,
+                                  .b = fg_input(node, p.weight),
+                                  .b_transposed = p.weight_transposed,
+                                  .bias = p.bias == NO_INPUT ? NULL : fg_input(node, p.bias).data,
+                                  .residual = residual,
+                                  .c = y,
+                                  .m = p.rows,
+                                  .n = p.out,
+                                  .k = p.in});
+}
+
+// dx = dy weight^T, d_weight = x^T dy (stored transposed, dy^T x), d_bias = the sum of dy's rows.
+void fg_project_backward(fg_node *node, Projection p, fg_rows dy, fg_rows dx) {
+    bool flip = p.weight_transposed;
+    run_matmul(node, (MatmulArgs){.a = dy,
+                                  .b = fg_input(node, p.weight),
+                                  .b_transposed = !flip,
+                                  .c = dx,
+                                  .m = p.rows,
+                                  .n = p.in,
+                                  .k = p.out});
+    run_matmul(node, (MatmulArgs){.a = flip ? dy : p.x,
+                                  .a_transposed = true,
+                                  .b = flip ? p.x : dy,
+                                  .c = fg_gradient(node, p.weight),
+                                  .wide = true,
+                                  .m = flip ? p.out : p.in,
+                                  .n = flip ? p.in : p.out,
+                                  .k = p.rows});
+    fg_run_column_sums(node, fg_node_dtype(node), dy, p.rows, p.out, gradient_if_any(node, p.bias));
+}
+
+void fg_norm_backward(fg_node *node, NormBackwardArgs args, int weight, int bias) {
+    fg_dtype wide = fg_node_wide(node);
+    int64_t width = args.forward.width;
+    fg_rows d_weight = gradient_if_any(node, weight), d_bias = gradient_if_any(node, bias);
+    fg_rows partials = {0};
+    args.parts = smaller(args.forward.rows / 32 + 1, 1024);
+    if (d_weight.data || d_bias.data) partials = fg_scratch(node, wide, args.parts, 2 * width);
+    args.partials = partials.data;
+    fg_run_kernel(node, "norm_backward", &args, sizeof args);
+    fg_run_column_sums(node, wide, partials, args.parts, width, d_weight);
+    fg_run_column_sums(node, wide, fg_columns_from(partials, wide, width), args.parts, width,
+                       d_bias);
+}
+
+void fg_scatter_gradient(fg_node *node, int table, fg_rows x, const int64_t *indices,
+                         const void *weights, int64_t rows, int64_t per_row) {
+    fg_context *fg = fg_node_context(node);
+    ScatterArgs args = {.x = x,
+                        .table = fg_gradient_sum(node, table),
+                        .indices = indices,
+                        .weights = weights,
+                        .count = rows * per_row,
+                        .per_row = per_row,
+                        .table_rows = fg_input_rows(node, table),
+                        .width = fg_input_width(node, table)};
+    if (!args.table.data) return;
+    if (fg_device_of(fg) == FG_CUDA && fg_config_of(fg).deterministic)
+        args.sort_space = fg_scratch(node, FG_I32, 1, scatter_sort_bytes(args.count) / 4).data;
+    fg_run_kernel(node, "scatter", &args, sizeof args);
+}

@@ -1,0 +1,29 @@
+// Ops that only the trainer uses. None has a gradient.
+#ifndef OPS_TRAINING_H
+#define OPS_TRAINING_H
+
+#include <fusegrad/models.h>
+#include <fusegrad/optimizer.h>
+
+// All users' events on the device, end to end: i64 [events]. The times may be absent.
+typedef struct {
+    fg_tensor items, times;
+} Events;
+
+// A batch of `rows` rows, whose sequence b is the events from starts[b] on.
+fg_batch fg_windows(Events events, fg_tensor starts, fg_tensor offsets, int64_t rows);
+
+// i64 [B]: the rank of event ends[b] by users[b] . items, leaving out events from begins[b] up to
+// it. 1 is the best; 0 means a repeat of one of those, and -1 a score that is NaN.
+fg_tensor fg_ranks(fg_tensor users, fg_tensor items, Events events, fg_tensor begins,
+                   fg_tensor ends);
+
+typedef struct {
+    fg_flat_parameters flat;
+    fg_tensor means, squares; // like flat.weights
+    fg_tensor clock;          // f64 [2]: the step, and the learning rate
+} AdamwState;
+
+void fg_adamw_update(const AdamwState *state, fg_adamw_options options);
+
+#endif
