@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(fusegrad VERSION 0.1.0 LANGUAGES C)
+
+option(FUSEGRAD_TESTS "Build the tests, which need Check" ${PROJECT_IS_TOP_LEVEL})
+option(FUSEGRAD_WERROR "Treat warnings as errors" OFF)
+option(FUSEGRAD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/Cuda.cmake)
+include(cmake/Parts.cmake)
+
+# cli -> train -> models -> ops -> kernels
+#                            \---> runtime
+# A part can include its own headers, the public ones, and those of the folders that it SEES.
+add_subdirectory(runtime)
+add_subdirectory(kernels)
+add_subdirectory(ops)
+add_subdirectory(models)
+add_subdirectory(train)
+add_subdirectory(cli)
+add_subdirectory(examples)
+
+if(FUSEGRAD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

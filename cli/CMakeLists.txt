@@ -1,0 +1,4 @@
+fusegrad_program(cli main.c flags.c gradcheck.c op.c progress.c report.c train.c)
+target_link_libraries(cli PRIVATE PkgConfig::Jansson)
+set_target_properties(cli PROPERTIES
+  OUTPUT_NAME fusegrad RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,54 @@
+// What the commands share: flags, and the ways to end.
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <fusegrad/fusegrad.h>
+#include <jansson.h>
+
+enum { DONE = 0, FAILED = 1, WRONG_USAGE = 2, KEEP_GOING = -1 };
+
+typedef enum {
+    SWITCH,   // bool
+    TEXT,     // const char *
+    CHOICE,   // const char *, one of the words in `value` ("cpu|cuda")
+    COUNT,    // int, from 1 up
+    SEED,     // uint64_t
+    POSITIVE, // double
+    FRACTION, // double, at least 0 and below 1
+} FlagKind;
+
+typedef struct {
+    const char *name;
+    FlagKind kind;
+    void *target;
+    const char *value, *help;
+} Flag;
+
+typedef struct {
+    const char *usage, *summary;
+    const Flag *flags; // ends with a zeroed one
+    int least_operands, most_operands;
+} Syntax;
+
+// argv[0] is the command. Fills the flags' targets and `operands`, and returns KEEP_GOING; or,
+// after
+// --help or a mistake, the exit status.
+int parse_flags(int argc, char **argv, Syntax syntax, const char **operands);
+
+// These print one line to standard error, and return the exit status.
+int wrong_usage(const char *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int finish(fg_context *fg); // closes it; says nothing and returns DONE if it has no error
+
+// Prints a line that lists the ops there are, and returns WRONG_USAGE.
+int unknown_op(const char *name);
+
+fg_dtype dtype_named(const char *name);
+
+// Prints the object on one line, and frees it.
+void print_json(json_t *object);
+
+int train_command(int argc, char **argv);
+int op_command(int argc, char **argv);
+int gradcheck_command(int argc, char **argv);
+
+#endif

@@ -1,0 +1,111 @@
+// One table of flags drives both getopt_long and --help.
+#include "cli.h"
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_FLAGS = 48, FIRST_CODE = 256, OPERAND = 1 };
+
+static int print_help(const char *command, Syntax syntax) {
+    printf("usage: fusegrad %s %s [flags]\n\n%s\n\n", command, syntax.usage, syntax.summary);
+    for (const Flag *flag = syntax.flags; flag->name; flag++) {
+        int width = printf("  --%s %s", flag->name, flag->value ? flag->value : "");
+        printf("%*s%s\n", width < 27 ? 28 - width : 1, "", flag->help);
+    }
+    return DONE;
+}
+
+static bool is_choice(const char *choices, const char *text) {
+    for (const char *at = choices;; at++) {
+        size_t length = strcspn(at, "|");
+        if (length == strlen(text) && strncmp(at, text, length) == 0) return true;
+        at += length;
+        if (!*at) return false;
+    }
+}
+
+static bool parse_whole(const char *text, unsigned long long *value) {
+    char *end = NULL;
+    errno = 0;
+    *value = strtoull(text, &end, 10);
+    return isdigit((unsigned char)text[0]) && !*end && !errno;
+}
+
+static bool parse_number(const char *text, double *value) {
+    char *end = NULL;
+    *value = strtod(text, &end);
+    return end != text && !*end && isfinite(*value);
+}
+
+// Returns NULL, or what the value should have been.
+static const char *set_flag(const Flag *flag, const char *text) {
+    unsigned long long whole = 0;
+    double *number = flag->target;
+    switch (flag->kind) {
+    case SWITCH:
+        *(bool *)flag->target = true;
+        return NULL;
+    case TEXT:
+        *(const char **)flag->target = text;
+        return *text ? NULL : flag->value;
+    case CHOICE:
+        *(const char **)flag->target = text;
+        return is_choice(flag->value, text) ? NULL : flag->value;
+    case COUNT:
+        if (!parse_whole(text, &whole) || whole < 1 || whole > INT_MAX)
+            return "a whole number from 1 to 2^31 - 1";
+        *(int *)flag->target = (int)whole;
+        return NULL;
+    case SEED:
+        if (!parse_whole(text, &whole)) return "a whole number from 0 to 2^64 - 1";
+        *(uint64_t *)flag->target = whole;
+        return NULL;
+    case POSITIVE:
+        return parse_number(text, number) && *number > 0 ? NULL : "a number above 0";
+    case FRACTION:
+        return parse_number(text, number) && *number >= 0 && *number < 1
+                   ? NULL
+                   : "a number from 0 to below 1";
+    }
+    return NULL;
+}
+
+static int add_operand(char **argv, Syntax syntax, const char **operands, int *count,
+                       const char *text) {
+    if (*count == syntax.most_operands) return wrong_usage(argv[0], "unexpected '%s'", text);
+    operands[(*count)++] = text;
+    return KEEP_GOING;
+}
+
+static int take_flag(char **argv, Syntax syntax, int code) {
+    if (code == 'h') return print_help(argv[0], syntax);
+    if (code == ':') return wrong_usage(argv[0], "%s needs a value", argv[optind - 1]);
+    if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
+        return wrong_usage(argv[0], "unknown flag '-%c'", optopt);
+    if (code == '?') return wrong_usage(argv[0], "unknown flag '%s'", argv[optind - 1]);
+    const Flag *flag = &syntax.flags[code - FIRST_CODE];
+    const char *wanted = set_flag(flag, optarg);
+    if (wanted) return wrong_usage(argv[0], "--%s takes %s, not '%s'", flag->name, wanted, optarg);
+    return KEEP_GOING;
+}
+
+int parse_flags(int argc, char **argv, Syntax syntax, const char **operands) {
+    struct option options[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
+    for (int i = 0; i < MAX_FLAGS && syntax.flags[i].name; i++) {
+        int takes = syntax.flags[i].kind == SWITCH ? no_argument : required_argument;
+        options[i + 1] = (struct option){syntax.flags[i].name, takes, NULL, FIRST_CODE + i};
+    }
+    int status = KEEP_GOING, count = 0, code = 0;
+    while (status == KEEP_GOING && (code = getopt_long(argc, argv, "-:h", options, NULL)) != -1)
+        status = code == OPERAND ? add_operand(argv, syntax, operands, &count, optarg)
+                                 : take_flag(argv, syntax, code);
+    while (status == KEEP_GOING && optind < argc) // those after "--"
+        status = add_operand(argv, syntax, operands, &count, argv[optind++]);
+    if (status == KEEP_GOING && count < syntax.least_operands)
+        return wrong_usage(argv[0], "%s needs %s", argv[0], syntax.usage);
+    return status;
+}

@@ -1,0 +1,87 @@
+// fusegrad gradcheck: each op's examples against finite differences, on the CPU in f64.
+#include "cli.h"
+#include <inttypes.h>
+
+typedef struct {
+    fg_context *fg;
+    json_t *rows; // NULL when printing tables
+    int passed, failed;
+} Tally;
+
+static void print_probe(const fg_probe *p) {
+    printf("  %-14s %-14s %8" PRId64 "  %9.1e  %s", p->name,
+           fg_show_shape(fg_shape_of(p->tensor)).text, p->checked, p->error,
+           p->passed ? "ok" : "FAILED");
+    if (p->kinks) printf(", %" PRId64 " at a kink", p->kinks);
+    if (!p->passed)
+        printf(" at index %" PRId64 ": backward gives %.9g, differences %.9g", p->worst,
+               p->analytic, p->numeric);
+    putchar('\n');
+}
+
+static json_t *probe_as_json(const fg_op *op, const char *example, const fg_probe *p) {
+    return json_pack("{s:s, s:s, s:s, s:b, s:I, s:I, s:I, s:o?}", "op", op->name, "example",
+                     example, "input", p->name, "passed", p->passed, "checked",
+                     (json_int_t)p->checked, "kinks", (json_int_t)p->kinks, "worst",
+                     (json_int_t)p->worst, "error", json_real(p->error));
+}
+
+static void check_example(Tally *tally, const fg_op *op, const char *example) {
+    fg_scope scope = fg_scope_open(tally->fg);
+    fg_call call = fg_example(tally->fg, op, example);
+    fg_op_check check = fg_gradcheck_op(op, &call, (fg_gradcheck_options){0});
+    if (!fg_error(tally->fg) && !tally->rows)
+        printf("%s: %s\n  %-14s %-14s %8s  %9s\n", op->name, example, "input", "shape", "elements",
+               "error");
+    for (int i = 0; i < check.count && !fg_error(tally->fg); i++) {
+        *(check.probes[i].passed ? &tally->passed : &tally->failed) += 1;
+        if (tally->rows)
+            json_array_append_new(tally->rows, probe_as_json(op, example, &check.probes[i]));
+        else
+            print_probe(&check.probes[i]);
+    }
+    fg_scope_close(scope);
+}
+
+static void check_op(Tally *tally, const fg_op *op, const char *example) {
+    if (example) check_example(tally, op, example);
+    for (int i = 0; !example && op->examples && op->examples[i]; i++)
+        check_example(tally, op, op->examples[i]);
+    if (!tally->rows && !fg_error(tally->fg)) putchar('\n');
+}
+
+int gradcheck_command(int argc, char **argv) {
+    fg_config config = {.device = "cpu", .dtype = FG_F64};
+    const char *dtype = NULL, *operands[2] = {0};
+    bool json = false;
+    const Flag flags[] = {
+        {"device", CHOICE, &config.device, "auto|cpu", "finite differences need f64, so the CPU"},
+        {"dtype", CHOICE, &dtype, "f64", "likewise"},
+        {"seed", SEED, &config.seed, "N", "of the inputs; default 0"},
+        {"threads", COUNT, &config.threads, "N", "default all"},
+        {"json", SWITCH, &json, NULL, "print the results as one JSON object"},
+        {0},
+    };
+    Syntax syntax = {
+        "[OP [EXAMPLE]]",
+        "Holds every op's backward pass, or one op's, against finite differences.\n"
+        "EXAMPLE gives your own sizes and options, written as in the tables' headings.",
+        flags, 0, 2};
+    int status = parse_flags(argc, argv, syntax, operands);
+    if (status != KEEP_GOING) return status;
+    const fg_op *only = operands[0] ? fg_find_op(operands[0]) : NULL;
+    if (operands[0] && !only) return unknown_op(operands[0]);
+
+    Tally tally = {fg_open(config), json ? json_array() : NULL};
+    for (int i = 0; fg_op_at(i); i++)
+        if (!only || only == fg_op_at(i)) check_op(&tally, fg_op_at(i), operands[1]);
+    if (!fg_error(tally.fg) && json)
+        print_json(json_pack("{s:i, s:i, s:O}", "passed", tally.passed, "failed", tally.failed,
+                             "gradients", tally.rows));
+    else if (!fg_error(tally.fg))
+        printf("gradients: %d passed, %d failed\n", tally.passed, tally.failed);
+    json_decref(tally.rows);
+    if (tally.failed)
+        fg_fail(tally.fg, "%d gradients disagree with finite differences", tally.failed);
+    return finish(tally.fg);
+}

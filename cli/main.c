@@ -1,0 +1,73 @@
+#include "cli.h"
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"train", "train a recommender, and test it beside two baselines", train_command},
+    {"gradcheck", "hold backward passes against finite differences", gradcheck_command},
+    {"op", "run one op, forward and backward, on a safetensors file", op_command},
+};
+
+enum { COMMANDS = sizeof commands / sizeof *commands };
+
+int wrong_usage(const char *command, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("fusegrad: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fprintf(stderr, " (see fusegrad %s%s--help)\n", command, *command ? " " : "");
+    va_end(arguments);
+    return WRONG_USAGE;
+}
+
+int unknown_op(const char *name) {
+    fprintf(stderr, "fusegrad: unknown op '%s'; the ops are", name);
+    for (int i = 0; fg_op_at(i); i++) fprintf(stderr, "%s %s", i ? "," : "", fg_op_at(i)->name);
+    fputc('\n', stderr);
+    return WRONG_USAGE;
+}
+
+int finish(fg_context *fg) {
+    int status = fg_error(fg) ? FAILED : DONE;
+    if (status == FAILED) fprintf(stderr, "fusegrad: %s\n", fg_error(fg));
+    fg_close(fg);
+    return status;
+}
+
+fg_dtype dtype_named(const char *name) {
+    return strcmp(name, "bf16") == 0 ? FG_BF16 : strcmp(name, "f64") == 0 ? FG_F64 : FG_F32;
+}
+
+void print_json(json_t *object) {
+    json_dumpf(object, stdout, JSON_REAL_PRECISION(9));
+    putchar('\n');
+    json_decref(object);
+}
+
+static int print_help(void) {
+    puts("usage: fusegrad COMMAND [--help]\n");
+    for (int i = 0; i < COMMANDS; i++)
+        printf("  %-11s %s\n", commands[i].name, commands[i].summary);
+    return DONE;
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) return wrong_usage("", "no command given");
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) return print_help();
+    if (strcmp(argv[1], "--version") == 0) return puts("fusegrad " FG_VERSION) < 0;
+    for (int i = 0; i < COMMANDS; i++)
+        if (strcmp(argv[1], commands[i].name) == 0) return commands[i].run(argc - 1, argv + 1);
+    return wrong_usage("", "unknown command '%s'", argv[1]);
+}
+
+int main(int argc, char **argv) {
+    int status = dispatch(argc, argv);
+    if (fflush(stdout) == 0 && !ferror(stdout)) return status;
+    fprintf(stderr, "fusegrad: cannot write the results: %s\n", strerror(errno));
+    return FAILED;
+}

@@ -1,0 +1,128 @@
+// fusegrad op: one op through the tape, from a file to a file. docs/cli.md gives the exchange.
+#include "cli.h"
+#include <string.h>
+
+enum { NAME_BYTES = 96 };
+
+typedef struct {
+    fg_context *fg;
+    const fg_op *op;
+    fg_archive *archive;
+    fg_call call;
+    fg_outputs outputs;
+    fg_named results[FG_MAX_INPUTS + FG_MAX_OUTPUTS];
+    int result_count;
+    char gradient_names[FG_MAX_INPUTS][NAME_BYTES];
+} Run;
+
+static int find_cotangent(const fg_op *op, const char *name) {
+    for (int i = 0; strncmp(name, "d.", 2) == 0 && i < FG_MAX_OUTPUTS && op->outputs[i].name; i++)
+        if (strcmp(op->outputs[i].name, name + 2) == 0) return i;
+    return -1;
+}
+
+static void read_options(Run *run) {
+    fg_note note;
+    for (int i = 0; (note = fg_archive_note(run->archive, i)).name; i++)
+        if (strcmp(note.name, "format") != 0) // which some writers add to every file
+            fg_set_option(run->fg, run->op, &run->call, note.name, note.text);
+}
+
+static void read_input(Run *run, fg_entry entry, int input) {
+    fg_dtype dtype = fg_role_dtype(run->op->inputs[input].role, fg_config_of(run->fg).dtype);
+    if (fg_is_float(dtype) != fg_is_float(entry.dtype))
+        fg_fail(run->fg, "%s: %s is %s, but must hold %s", run->op->name, entry.name,
+                fg_dtype_name(entry.dtype), fg_is_float(dtype) ? "floats" : "integers");
+    fg_tensor x = fg_archive_tensor(run->archive, entry.name, dtype);
+    run->call.inputs[input] = fg_is_float(dtype) ? fg_require_grad(x) : x;
+}
+
+static void read_inputs(Run *run) {
+    fg_entry entry;
+    for (int i = 0; (entry = fg_archive_entry(run->archive, i)).name; i++) {
+        int input = fg_find_input(run->op, entry.name);
+        if (input >= 0)
+            read_input(run, entry, input);
+        else if (find_cotangent(run->op, entry.name) < 0)
+            fg_fail(run->fg, "%s: '%s' is neither an input nor an output's cotangent",
+                    run->op->name, entry.name);
+    }
+    for (int i = 0; i < FG_MAX_INPUTS && run->op->inputs[i].name; i++)
+        if (!run->op->inputs[i].optional && fg_is_absent(run->call.inputs[i]))
+            fg_fail(run->fg, "%s: %s is missing", run->op->name, run->op->inputs[i].name);
+}
+
+// Returns whether the file had any cotangent.
+static bool run_backward(Run *run) {
+    fg_tensor outputs[FG_MAX_OUTPUTS], cotangents[FG_MAX_OUTPUTS];
+    int count = 0;
+    fg_entry entry;
+    for (int i = 0; (entry = fg_archive_entry(run->archive, i)).name; i++) {
+        int output = find_cotangent(run->op, entry.name);
+        if (output < 0) continue;
+        fg_tensor y = outputs[count] = run->outputs.at[output];
+        fg_archive_expect(run->archive, entry.name, y);
+        cotangents[count++] = fg_archive_tensor(run->archive, entry.name, fg_dtype_of(y));
+    }
+    return count > 0 && fg_backward_from(outputs, cotangents, count);
+}
+
+static void collect_results(Run *run, bool with_gradients) {
+    for (int i = 0; i < FG_MAX_OUTPUTS && run->op->outputs[i].name; i++)
+        if (!fg_is_absent(run->outputs.at[i]))
+            run->results[run->result_count++] =
+                (fg_named){run->op->outputs[i].name, run->outputs.at[i]};
+    for (int i = 0; with_gradients && i < FG_MAX_INPUTS; i++) {
+        fg_tensor x = run->call.inputs[i];
+        if (fg_is_absent(x) || !fg_is_float(fg_dtype_of(x))) continue;
+        snprintf(run->gradient_names[i], NAME_BYTES, "d.%s", run->op->inputs[i].name);
+        run->results[run->result_count++] = (fg_named){run->gradient_names[i], fg_grad(x)};
+    }
+}
+
+static void print_results(const Run *run) {
+    json_t *shapes = json_object();
+    for (const fg_named *r = run->results; r < run->results + run->result_count; r++)
+        json_object_set_new(shapes, r->name,
+                            json_loads(fg_show_shape(fg_shape_of(r->tensor)).text, 0, NULL));
+    print_json(json_pack("{s:s, s:s, s:o}", "op", run->op->name, "device", fg_device_name(run->fg),
+                         "shapes", shapes));
+}
+
+int op_command(int argc, char **argv) {
+    fg_config config = {0};
+    const char *dtype = "f32", *operands[3] = {0};
+    bool json = false;
+    const Flag flags[] = {
+        {"device", CHOICE, &config.device, "auto|cpu|cuda", "default auto"},
+        {"dtype", CHOICE, &dtype, "f64|f32|bf16", "default f32"},
+        {"seed", SEED, &config.seed, "N", "for ops that draw random numbers; default 0"},
+        {"threads", COUNT, &config.threads, "N", "CPU threads; default all"},
+        {"deterministic", SWITCH, &config.deterministic, NULL, "the same bits on every GPU run"},
+        {"json", SWITCH, &json, NULL, "print the names and shapes written"},
+        {0},
+    };
+    Syntax syntax = {
+        "NAME IN OUT",
+        "Runs an op on the tensors in the safetensors file IN, with its metadata as options.\n"
+        "OUT gets the outputs and, if IN has a cotangent d.OUTPUT, a gradient d.INPUT for\n"
+        "each float input.",
+        flags, 3, 3};
+    int status = parse_flags(argc, argv, syntax, operands);
+    if (status != KEEP_GOING) return status;
+    Run run = {.op = fg_find_op(operands[0])};
+    if (!run.op) return unknown_op(operands[0]);
+
+    config.dtype = dtype_named(dtype);
+    run.fg = fg_open(config);
+    run.archive = fg_archive_open(run.fg, operands[1]);
+    run.call = fg_default_call(run.op);
+    read_options(&run);
+    read_inputs(&run);
+    run.outputs = fg_apply(run.op, &run.call);
+    collect_results(&run, run_backward(&run));
+    fg_archive_close(run.archive);
+    if (fg_save(run.fg, operands[2], run.results, run.result_count, NULL, 0) && json)
+        print_results(&run);
+    return finish(run.fg);
+}

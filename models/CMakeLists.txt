@@ -1,0 +1,1 @@
+fusegrad_part(models SOURCES hstu_layer.c recommender.c)

@@ -1,0 +1,86 @@
+// The sequential recommender of Zhai et al. (2024).
+#include <fusegrad/models.h>
+#include <fusegrad/ops.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+// The published model leaves room for this many generated items after a history. Nothing here
+// generates any, but the room is part of the attention's divisor.
+enum { SPARE_POSITIONS = 11, MAX_LEN = 1 << 28 };
+
+static const double COSINE_EPS = 1e-12;
+
+typedef struct {
+    fg_recommender_options options;
+    fg_tensor items, positions;
+    fg_hstu_layer *layers;
+} Recommender;
+
+static fg_tensor embed(const Recommender *model, const fg_batch *batch) {
+    fg_scope scope = fg_scope_open(model->items.context);
+    fg_tensor x = fg_scale(fg_embedding(model->items, batch->items), sqrt(model->options.dim));
+    x = fg_add(x, fg_embedding(model->positions, batch->positions));
+    return fg_scope_return(scope, fg_dropout(x, model->options.dropout));
+}
+
+static fg_tensor encode(void *state, const fg_batch *batch) {
+    const Recommender *model = state;
+    fg_scope scope = fg_scope_open(model->items.context);
+    fg_tensor x = embed(model, batch);
+    for (int i = 0; i < model->options.blocks; i++)
+        x = fg_run_hstu_layer(&model->layers[i], x, batch->sequences);
+    return fg_scope_return(scope, fg_l2_norm(x, COSINE_EPS));
+}
+
+static fg_tensor item_vectors(void *state) {
+    return fg_l2_norm(((const Recommender *)state)->items, COSINE_EPS);
+}
+
+static fg_tensor loss(void *state, const fg_batch *batch) {
+    const Recommender *model = state;
+    fg_sampling sampling = {model->options.negatives, model->options.temperature};
+    fg_tensor users = encode(state, batch);
+    return fg_sampled_softmax(users, item_vectors(state), batch->targets, sampling);
+}
+
+static bool settle_options(fg_context *fg, fg_recommender_options *options) {
+    if (options->dim == 0) options->dim = 50;
+    if (options->blocks == 0) options->blocks = 2;
+    if (options->max_len == 0) options->max_len = 200;
+    if (options->temperature == 0) options->temperature = 0.05;
+    if (options->items > 0 && options->dim > 0 && options->blocks > 0 && options->max_len > 0 &&
+        options->max_len <= MAX_LEN)
+        return true;
+    return fg_fail(fg,
+                   "recommender: items %" PRId64 ", dim %d, blocks %d and max_len %d must be "
+                   "positive, and max_len at most 2^28",
+                   options->items, options->dim, options->blocks, options->max_len);
+}
+
+static void make_parameters(Recommender *model, fg_parameters *set) {
+    fg_recommender_options options = model->options;
+    int length = options.max_len + SPARE_POSITIONS;
+    fg_init xavier = {.normal = sqrt(2 / ((double)length + options.dim))};
+    model->items = fg_parameter(set, "items", fg_shape2(options.items, options.dim),
+                                (fg_init){.truncated_normal = 0.02});
+    model->positions = fg_parameter(set, "positions", fg_shape2(length, options.dim), xavier);
+    fg_hstu_layer_options layer = {options.dim, length, options.heads, options.dropout,
+                                   options.time_bias};
+    for (int i = 0; i < options.blocks && !fg_error(model->items.context); i++) {
+        char name[32];
+        snprintf(name, sizeof name, "blocks.%d", i);
+        model->layers[i] = fg_make_hstu_layer(set, name, layer);
+    }
+}
+
+fg_model fg_recommender(fg_context *fg, fg_recommender_options options) {
+    if (!settle_options(fg, &options)) return (fg_model){0};
+    fg_parameters *set = fg_parameters_new(fg);
+    Recommender *model = fg_allocate(fg, 1, sizeof *model);
+    fg_hstu_layer *layers = fg_allocate(fg, (size_t)options.blocks, sizeof *layers);
+    if (!model || !layers) return (fg_model){0};
+    *model = (Recommender){.options = options, .layers = layers};
+    make_parameters(model, set);
+    return (fg_model){model, set, loss, encode, item_vectors};
+}

@@ -1,0 +1,81 @@
+#include "batches.h"
+#include <fusegrad/kernel.h>
+
+// Shuffles are the draws from this number up, far beyond any that the context makes.
+static const uint64_t FIRST_SHUFFLE = 1ULL << 63;
+
+static int64_t plan_width(const Batches *b) {
+    return 2 * b->size + 1;
+}
+
+Span fg_newest(Span span, int max_len) {
+    if (span.end - span.begin > max_len) span.begin = span.end - max_len;
+    return span;
+}
+
+Batches fg_batches(fg_context *fg, const fg_data *data, fg_train_options options) {
+    Batches b = {.fg = fg, .windows = fg_allocate(fg, (size_t)data->users, sizeof(Span))};
+    for (int64_t user = 0; b.windows && user < data->users; user++) {
+        Span inputs = fg_training_span(data, user, options.split);
+        inputs.end--; // the last training event is only ever a target
+        if (inputs.begin < inputs.end) b.windows[b.users++] = fg_newest(inputs, options.max_len);
+    }
+    if (b.users == 0) {
+        fg_fail(fg, "data: nothing to train on: no user has two events before the held-out ones");
+        return b;
+    }
+    b.size = options.batch < b.users ? options.batch : b.users;
+    b.steps = (b.users + b.size - 1) / b.size;
+    b.order = fg_allocate(fg, (size_t)b.users, sizeof *b.order);
+    b.plan = fg_allocate(fg, (size_t)(b.steps * plan_width(&b)), sizeof *b.plan);
+    b.device_plan = fg_full(fg, FG_I64, fg_shape2(b.steps, plan_width(&b)), 0);
+    b.current = fg_full(fg, FG_I64, fg_shape2(1, plan_width(&b)), 0);
+    b.events.items = fg_indices(fg, fg_shape1(data->events), data->event_items, data->items);
+    if (data->event_times)
+        b.events.times = fg_integers(fg, fg_shape1(data->events), data->event_times);
+    return b;
+}
+
+// Fisher and Yates's shuffle, inside out.
+static void shuffle_users(Batches *b, int epoch) {
+    uint64_t seed = fg_config_of(b->fg).seed;
+    for (int64_t i = 0; i < b->users; i++) {
+        fg_random_block bits = fg_philox(seed, FIRST_SHUFFLE + (uint64_t)epoch, (uint64_t)i);
+        uint64_t other = ((uint64_t)bits.word[0] << 32 | bits.word[1]) % (uint64_t)(i + 1);
+        b->order[i] = b->order[other];
+        b->order[other] = i;
+    }
+}
+
+// Empty sequences fill up the last batch.
+void fg_shuffle_batches(Batches *b, int epoch) {
+    shuffle_users(b, epoch);
+    for (int64_t place = 0; place < b->steps * b->size; place++) {
+        int64_t *starts = b->plan + place / b->size * plan_width(b), *offsets = starts + b->size;
+        int64_t n = place % b->size;
+        Span window = place < b->users ? b->windows[b->order[place]] : (Span){0};
+        starts[n] = window.begin;
+        offsets[n + 1] = offsets[n] + window.end - window.begin;
+    }
+    fg_write(b->device_plan, FG_I64, b->plan);
+}
+
+// Sixteen sizes to each doubling: at most 6% of a batch is spare rows.
+static int64_t capacity_for(int64_t rows) {
+    int64_t step = 64;
+    while (32 * step <= rows) step *= 2;
+    return (rows + step - 1) / step * step;
+}
+
+int64_t fg_select_batch(const Batches *b, int64_t step) {
+    fg_scope scope = fg_scope_open(b->fg);
+    fg_copy(b->current, fg_slice(b->device_plan, 0, step, 1));
+    fg_scope_close(scope);
+    return capacity_for(b->plan[(step + 1) * plan_width(b) - 1]);
+}
+
+fg_batch fg_selected_batch(const Batches *b, int64_t rows) {
+    fg_tensor row = fg_reshape(b->current, fg_shape1(-1));
+    return fg_windows(b->events, fg_slice(row, 0, 0, b->size),
+                      fg_slice(row, 0, b->size, b->size + 1), rows);
+}

@@ -1,0 +1,35 @@
+// An epoch's batches. The events stay on the device; the host only says which windows of them make
+// each batch, and says it for the whole epoch at once.
+#ifndef TRAIN_BATCHES_H
+#define TRAIN_BATCHES_H
+
+#include "ops/training.h"
+#include "split.h"
+
+typedef struct {
+    fg_context *fg;
+    Events events;
+    int64_t users, size, steps; // who have something to train on; users a batch; batches an epoch
+    Span *windows;              // [users]: each one's inputs
+    int64_t *order;             // [users]
+    int64_t *plan;              // [steps, 2 * size + 1]: a batch's starts, then its offsets
+    fg_tensor device_plan;
+    fg_tensor current; // the selected row of the plan
+} Batches;
+
+Batches fg_batches(fg_context *fg, const fg_data *data, fg_train_options options);
+
+// The order depends on the seed and the epoch alone.
+void fg_shuffle_batches(Batches *batches, int epoch);
+
+// Selects a batch, without waiting for the device. Returns the rows that it needs, rounded up so
+// that few different numbers occur.
+int64_t fg_select_batch(const Batches *batches, int64_t step);
+
+// Assembles the selected batch on the device. A graph of this follows later selections.
+fg_batch fg_selected_batch(const Batches *batches, int64_t rows);
+
+// The newest `max_len` events of a span.
+Span fg_newest(Span span, int max_len);
+
+#endif

@@ -1,0 +1,45 @@
+#include "ops/training.h"
+#include <math.h>
+
+struct fg_optimizer {
+    fg_context *context;
+    fg_adamw_options options;
+    AdamwState state;
+    fg_tensor learning_rate; // a view of the clock
+};
+
+static bool settle_options(fg_context *fg, fg_adamw_options *options) {
+    if (options->learning_rate == 0) options->learning_rate = 1e-3;
+    if (options->beta1 == 0) options->beta1 = 0.9;
+    if (options->beta2 == 0) options->beta2 = 0.999;
+    if (options->eps == 0) options->eps = 1e-8;
+    if (options->weight_decay >= 0 && options->max_norm >= 0) return true;
+    return fg_fail(fg, "adamw: weight_decay %g and max_norm %g may not be negative",
+                   options->weight_decay, options->max_norm);
+}
+
+fg_optimizer *fg_adamw(fg_parameters *set, fg_adamw_options options) {
+    fg_context *fg = fg_parameters_context(set);
+    fg_optimizer *optimizer = fg_allocate(fg, 1, sizeof *optimizer);
+    if (!optimizer || !settle_options(fg, &options)) return NULL;
+    AdamwState state = {fg_parameters_flat(set)};
+    fg_tensor weights = state.flat.weights;
+    state.means = fg_full(fg, fg_dtype_of(weights), fg_shape_of(weights), 0);
+    state.squares = fg_full(fg, fg_dtype_of(weights), fg_shape_of(weights), 0);
+    state.clock = fg_full(fg, FG_F64, fg_shape1(2), 0);
+    *optimizer = (fg_optimizer){fg, options, state, fg_slice(state.clock, 0, 1, 1)};
+    return fg_set_learning_rate(optimizer, options.learning_rate) ? optimizer : NULL;
+}
+
+bool fg_optimizer_step(fg_optimizer *optimizer) {
+    if (!optimizer) return false;
+    fg_adamw_update(&optimizer->state, optimizer->options);
+    return !fg_error(optimizer->context);
+}
+
+bool fg_set_learning_rate(fg_optimizer *optimizer, double rate) {
+    if (!optimizer) return false;
+    if (rate >= 0 && isfinite(rate)) return fg_fill(optimizer->learning_rate, rate);
+    return fg_fail(optimizer->context, "adamw: the learning rate is %g, but must be 0 or more",
+                   rate);
+}
