@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -35,7 +36,7 @@ static int read_flags(int argc, char **argv, Settings *s) {
         {"negatives", COUNT, &model->negatives, "N", "for each position; default 128"},
         {"no-time", SWITCH, &s->no_time, NULL, "no time bias, even if the data has times"},
         {"batch", COUNT, &s->training.batch, "N", "users a step; default 128"},
-        {"epochs", COUNT, &s->training.epochs, "N", "default 101"},
+        {"epochs", COUNT, &s->training.epochs, "N", "default 101, or 40 on the generated set"},
         {"lr", POSITIVE, &adamw->learning_rate, "RATE", "default 0.001"},
         {"weight-decay", FRACTION, &adamw->weight_decay, "D", "default 0"},
         {"clip", POSITIVE, &adamw->max_norm, "NORM", "the most that the gradients' norm may be"},
@@ -63,6 +64,7 @@ static int settle_model(Settings *s) {
     bool large = strcmp(s->model, "hstu-large") == 0;
     if (model->blocks == 0) model->blocks = large ? 8 : 2;
     if (model->heads == 0) model->heads = large ? 2 : 1;
+    if (s->training.epochs == 0 && !s->data) s->training.epochs = 40;
     s->training.max_len = model->max_len;
     s->training.split = strcmp(s->split, "last") == 0 ? FG_SPLIT_LAST : FG_SPLIT_VALID;
     if (model->dim % model->heads == 0) return KEEP_GOING;

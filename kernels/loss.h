@@ -19,12 +19,13 @@ typedef struct {
     int64_t rows;
 } LossMeanArgs;
 
-// "cross_entropy" writes row_losses and log_sums. From those,
+// "cross_entropy" writes row_losses and normalisers. From those,
 // "cross_entropy_backward" writes d_logits (+)= *d_loss * *share * (softmax - one_hot(target)).
 typedef struct {
     fg_rows logits, d_logits;
     fg_index_list targets;
-    void *row_losses, *log_sums; // [rows], wide
+    void *row_losses;  // [rows], wide
+    void *normalisers; // [rows, 2], wide: the largest logit, and log(sum(exp(logit - largest)))
     const void *d_loss, *share;
     int64_t rows, classes;
 } CrossEntropyArgs;

@@ -5,7 +5,7 @@
 
 enum { X, TARGETS, TABLE };
 enum { NEGATIVES, TEMPERATURE };
-enum { KEPT_SHARE, KEPT_LOG_SUMS, KEPT_IDS, KEPT_SLOPES, KEPT_PULLS };
+enum { KEPT_SHARE, KEPT_NORMALISERS, KEPT_IDS, KEPT_SLOPES, KEPT_PULLS };
 
 static void *kept_wide(fg_node *node, int slot, int64_t rows, int64_t width) {
     return fg_kept(node, slot, fg_node_wide(node), rows, width).data;
@@ -27,7 +27,8 @@ static void average(fg_node *node, const void *row_losses) {
 static CrossEntropyArgs describe_cross_entropy(fg_node *node) {
     return (CrossEntropyArgs){.logits = fg_input(node, X),
                               .targets = fg_input_indices(node, TARGETS),
-                              .log_sums = kept_wide(node, KEPT_LOG_SUMS, fg_input_rows(node, X), 1),
+                              .normalisers =
+                                  kept_wide(node, KEPT_NORMALISERS, fg_input_rows(node, X), 2),
                               .rows = fg_input_rows(node, X),
                               .classes = fg_size(node, 'C')};
 }

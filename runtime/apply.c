@@ -40,7 +40,7 @@ static bool bind_input(fg_node *node, int input, fg_tensor x) {
         return described->optional || fg_node_fail(node, "%s is missing", described->name);
     if (x.context != fg)
         return fg_node_fail(node, "%s belongs to another context (on %s; this one is on %s)",
-                            described->name, x.context->config.device, fg->config.device);
+                            described->name, fg_device_name(x.context), fg_device_name(fg));
     if (!fg_resolve(x, node->op->name, described->name, &tensor)) return false;
     if (!fg_parse_pattern(described->shape, &pattern))
         return fg_node_fail(node, "the descriptor has no valid shape for %s", described->name);

@@ -69,6 +69,17 @@ static void write_integers(Example *e, int input, fg_tensor x) {
     free(values);
 }
 
+static fg_init distribution_of(const Example *e, int input) {
+    const char *text = e->inputs[input];
+    if (!text || !*text) return (fg_init){.normal = 1};
+    char *colon = NULL, *end = NULL;
+    double low = strtod(text, &colon), high = *colon == ':' ? strtod(colon + 1, &end) : 0;
+    if (colon == text || !end || end == colon + 1 || *end)
+        fg_fail(e->fg, "%s: '%s' is no range LOW:HIGH for %s", e->op->name, text,
+                e->op->inputs[input].name);
+    return (fg_init){.constant = (low + high) / 2, .uniform = (high - low) / 2};
+}
+
 // A list gives the size of a vector too.
 static void count_list(Example *e, Pattern pattern, const char *list, int input) {
     if (!list || !*list || list[0] == '.' || pattern.leading) return;
@@ -83,7 +94,7 @@ static fg_tensor make_input(Example *e, int input) {
     fg_shape shape = {0};
     if (port->optional && !e->inputs[input]) return fg_absent();
     bool parsed = fg_parse_pattern(port->shape, &pattern);
-    count_list(e, pattern, e->inputs[input], input);
+    if (port->role == FG_INDEX) count_list(e, pattern, e->inputs[input], input);
     if (!parsed || !fg_fill_pattern(pattern, &e->sizes, &shape))
         fg_fail(e->fg, "%s: %s [%s] needs all of its sizes", e->op->name, port->name, port->shape);
     fg_dtype dtype = fg_role_dtype(port->role, fg_config_of(e->fg).dtype);
@@ -92,7 +103,7 @@ static fg_tensor make_input(Example *e, int input) {
         write_integers(e, input, x);
         return x;
     }
-    fg_randomize(x, (fg_init){.normal = 1});
+    fg_randomize(x, distribution_of(e, input));
     return fg_require_grad(x);
 }
 

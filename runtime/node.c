@@ -26,6 +26,10 @@ bool fg_needs_gradient(const fg_node *node, int input) {
     return node->inputs[input].adjoint != NULL;
 }
 
+fg_shape fg_input_shape(const fg_node *node, int input) {
+    return node->inputs[input].shape;
+}
+
 int64_t fg_input_rows(const fg_node *node, int input) {
     return node->inputs[input].rows;
 }

@@ -38,7 +38,7 @@ fg_parameters *fg_parameters_new(fg_context *fg) {
     fg_buffer_release(fg, set->values.buffer);
     fg_buffer_release(fg, set->exact.buffer);
     fg_adjoint_release(fg, set->adjoint);
-    if (fg_error(fg)) return NULL;
+    if (fg_error(fg) || !set->values.buffer) return NULL;
     if (dtype == wide)
         set->exact = set->values;
     else

@@ -35,11 +35,12 @@ static void add_entry(const Save *save, json_t *object, const char *name, json_t
 
 static json_t *describe_tensor(fg_tensor x, size_t begin) {
     fg_shape shape = fg_shape_of(x);
+    size_t end = begin + bytes_of(x);
     json_t *sizes = json_array();
     for (int axis = 0; axis < shape.rank; axis++)
         json_array_append_new(sizes, json_integer(shape.size[axis]));
     return json_pack("{s:s, s:o, s:[I, I]}", "dtype", SAFETENSORS_DTYPES[fg_dtype_of(x)], "shape",
-                     sizes, "data_offsets", (json_int_t)begin, (json_int_t)(begin + bytes_of(x)));
+                     sizes, "data_offsets", (json_int_t)begin, (json_int_t)end);
 }
 
 static char *header_text(const Save *save, const fg_note *notes, int note_count) {

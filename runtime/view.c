@@ -58,8 +58,10 @@ fg_tensor fg_slice(fg_tensor x, int axis, int64_t start, int64_t length) {
         return fg_failed_tensor(fg);
     }
     int64_t inner = fg_product(shape, at + 1, shape.rank);
-    if (!narrow(&tensor.values.layout, shape.size[at] * inner, start * inner, length * inner))
-        return fg_slice(fg_cast(x, tensor.values.dtype), axis, start, length);
+    while (!narrow(&tensor.values.layout, shape.size[at] * inner, start * inner, length * inner))
+        if (!fg_resolve(fg_cast(x, tensor.values.dtype), "slice", "x",
+                        &tensor)) // dense, so it will do
+            return fg_failed_tensor(fg);
     tensor.shape.size[at] = length;
     return fg_handle(fg, tensor);
 }

@@ -1,0 +1,35 @@
+pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
+
+# FOLDER/NAME.c defines FOLDER_NAME_tests(). GPU suites have tests that run on CUDA as well.
+set(gpu_suites
+  runtime/graph runtime/memory runtime/parameters runtime/tape runtime/tensor
+  ops/descriptors ops/hstu ops/plain ops/random
+  train/metrics train/optimizer train/trainer)
+set(suites ${gpu_suites}
+  runtime/gradcheck runtime/safetensors train/data cli/commands)
+
+set(declarations "")
+set(rows "")
+foreach(suite IN LISTS suites)
+  string(REPLACE / _ function ${suite}_tests)
+  string(APPEND declarations "void ${function}(Tests *tests);\n")
+  string(APPEND rows "    {\"${suite}\", ${function}},\n")
+  add_test(NAME cpu/${suite} COMMAND tests cpu ${suite})
+  if(suite IN_LIST gpu_suites)
+    add_test(NAME gpu/${suite} COMMAND tests gpu ${suite})
+    set_tests_properties(gpu/${suite} PROPERTIES SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
+  endif()
+endforeach()
+configure_file(suites.c.in suites.c @ONLY)
+
+list(TRANSFORM suites APPEND .c OUTPUT_VARIABLE sources)
+fusegrad_program(tests main.c support.c ${sources} ${CMAKE_CURRENT_BINARY_DIR}/suites.c)
+fusegrad_sees(tests tests runtime kernels ops)
+target_link_libraries(tests PRIVATE PkgConfig::Check PkgConfig::Jansson ZLIB::ZLIB)
+target_compile_definitions(tests PRIVATE FUSEGRAD_PROGRAM="$<TARGET_FILE:cli>")
+set_target_properties(tests PROPERTIES OUTPUT_NAME fusegrad_tests)
+add_dependencies(tests cli)
+
+add_test(NAME examples/regression COMMAND regression)
+add_test(NAME examples/own_model COMMAND own_model)
+set_tests_properties(examples/own_model PROPERTIES PASS_REGULAR_EXPRESSION "HR@10 0\\.[4-9]")

@@ -108,6 +108,8 @@ static bool is_header(char **fields) {
 
 static bool read_row(Reader *r) {
     char *fields[COLUMNS], *end = NULL;
+    if (!r->separator)
+        r->separator = strchr(r->line, '\t') ? "\t" : strstr(r->line, "::") ? "::" : ",";
     if (strchr(r->line, '"')) return refuse(r, "quoted fields are not supported");
     if (!split_row(r, fields))
         return refuse(r,
@@ -126,10 +128,9 @@ static bool read_row(Reader *r) {
 static void read_events(Reader *r) {
     const char *name = strrchr(r->path, '/');
     bool sequences = strstr(name ? name : r->path, ".seq.") != NULL;
-    while (!fg_error(r->fg) && read_line(r)) {
+    while (!fg_error(r->fg) && read_line(r) && r->line) {
         if (r->line[strspn(r->line, " \t")] == '\0') continue;
-        if (!sequences && !r->separator)
-            r->separator = strchr(r->line, '\t') ? "\t" : strstr(r->line, "::") ? "::" : ",";
+
         sequences ? read_sequence(r) : read_row(r);
     }
     if (arrlen(r->events) == 0) fg_fail(r->fg, "%s: the file holds no events", r->path);

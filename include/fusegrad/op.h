@@ -94,7 +94,7 @@ fg_dtype fg_role_dtype(fg_role role, fg_dtype op_dtype);
 
 // Makes a call from words such as "T=5 D=3 eps=1e-6 bias offsets=0,2,5 ids=..7": sizes, options,
 // optional inputs to include, and integer inputs, listed or drawn from below a limit. Floats are
-// normal and require gradients; "...=2x3" gives the leading axes.
+// normal, or with "g=-2:0" uniform, and require gradients; "...=2x3" gives the leading axes.
 fg_call fg_example(fg_context *fg, const fg_op *op, const char *words);
 
 // Inside forward and backward. After an error these return NULL addresses and fg_launch does
@@ -114,7 +114,8 @@ int64_t fg_size(const fg_node *node, char letter);
 // Sets a size that follows from others by `formula`; fails if an input disagrees.
 bool fg_derive_size(fg_node *node, char letter, int64_t size, const char *formula);
 
-// The matrix that kernels see for an input.
+// An input's shape, and the matrix that kernels see for it.
+fg_shape fg_input_shape(const fg_node *node, int input);
 int64_t fg_input_rows(const fg_node *node, int input);
 int64_t fg_input_width(const fg_node *node, int input);
 

@@ -14,25 +14,35 @@ static void loss_mean(const void *arguments, fg_queue *queue) {
     *(real *)a->loss = (real)(sum * share);
 }
 
-static real log_sum_exp(const real *logits, int64_t count) {
+// Two numbers, because adding a small log_sum to a large top would round it away.
+typedef struct {
+    real top, log_sum;
+} Normaliser;
+
+static inline real log_softmax(Normaliser normaliser, real logit) {
+    return (logit - normaliser.top) - normaliser.log_sum;
+}
+
+static Normaliser normaliser_of(const real *logits, int64_t count) {
     real top = -INFINITY, sum = 0;
 #pragma omp simd reduction(max : top)
     for (int64_t i = 0; i < count; i++) top = logits[i] > top ? logits[i] : top;
 #pragma omp simd reduction(+ : sum)
     for (int64_t i = 0; i < count; i++) sum += exponential(logits[i] - top);
-    return top + (real)log(sum);
+    return (Normaliser){top, (real)log(sum)};
 }
 
 static void cross_entropy(const void *arguments, fg_queue *queue) {
     const CrossEntropyArgs *a = arguments;
-    real *row_losses = a->row_losses, *log_sums = a->log_sums;
+    real *row_losses = a->row_losses;
+    Normaliser *normalisers = a->normalisers;
 #pragma omp parallel for schedule(static) num_threads(team_for(queue, a->rows * a->classes))
     for (int64_t row = 0; row < a->rows; row++) {
         row_losses[row] = 0;
         if (!has_target(a->targets, row, a->classes)) continue;
         const real *logits = row_of(a->logits, row);
-        log_sums[row] = log_sum_exp(logits, a->classes);
-        row_losses[row] = log_sums[row] - logits[a->targets.data[row]];
+        normalisers[row] = normaliser_of(logits, a->classes);
+        row_losses[row] = -log_softmax(normalisers[row], logits[a->targets.data[row]]);
     }
 }
 
@@ -47,10 +57,11 @@ static void cross_entropy_backward(const void *arguments, fg_queue *queue) {
             if (!a->d_logits.add) zero_row(d_logits, a->classes);
             continue;
         }
-        real log_sum = ((const real *)a->log_sums)[row];
+        Normaliser normaliser = ((const Normaliser *)a->normalisers)[row];
 #pragma omp simd
         for (int64_t i = 0; i < a->classes; i++)
-            put(&d_logits[i], scale * exponential(logits[i] - log_sum), a->d_logits.add);
+            put(&d_logits[i], scale * exponential(log_softmax(normaliser, logits[i])),
+                a->d_logits.add);
         d_logits[a->targets.data[row]] -= scale;
     }
 }
@@ -94,18 +105,18 @@ static real softmax_row(const SampledSoftmaxArgs *a, const real *x, const int64_
         real logit = sharpness * dot(x, row_of(a->table, ids[j]), a->width);
         slopes[j] = j > 0 && ids[j] == ids[0] ? -INFINITY : logit;
     }
-    real log_sum = log_sum_exp(slopes, a->candidates), loss = log_sum - slopes[0];
+    Normaliser normaliser = normaliser_of(slopes, a->candidates);
+    real loss = -log_softmax(normaliser, slopes[0]);
 #pragma omp simd
     for (int64_t j = 0; j < a->candidates; j++)
-        slopes[j] = sharpness * exponential(slopes[j] - log_sum);
+        slopes[j] = sharpness * exponential(log_softmax(normaliser, slopes[j]));
     slopes[0] -= sharpness;
     return loss;
 }
 
 static void sampled_softmax(const void *arguments, fg_queue *queue) {
     const SampledSoftmaxArgs *a = arguments;
-    int team = team_for(queue, a->rows * a->candidates * a->width);
-#pragma omp parallel for schedule(dynamic, 64) num_threads(team)
+#pragma omp parallel for schedule(dynamic, 64) num_threads(team_for(queue, a->rows * a->candidates))
     for (int64_t row = 0; row < a->rows; row++) {
         int64_t *ids = a->ids + row * a->candidates;
         real *slopes = (real *)a->slopes + row * a->candidates;
@@ -129,7 +140,7 @@ static void sampled_softmax_backward(const void *arguments, fg_queue *queue) {
     real scale = *(const real *)a->d_loss * *(const real *)a->share;
 #pragma omp parallel for schedule(static) num_threads(team_for(queue, a->rows * a->candidates))
     for (int64_t row = 0; row < a->rows; row++) {
-        real *slopes = (real *)a->slopes + row * a->candidates, *dx = row_of(a->dx, row);
+        real *slopes = (real *)a->slopes + row * a->candidates, *dx = optional_row(a->dx, row);
 #pragma omp simd
         for (int64_t j = 0; j < a->candidates; j++) slopes[j] *= scale;
         if (!dx) continue;

@@ -21,10 +21,10 @@ static Block block_at(const MatmulArgs *a, int64_t index) {
                    smaller(BLOCK_COLUMNS, a->n - column)};
 }
 
-// The block's product over depths `begin` to `end`, left at the start of the workspace.
+// The block's product over depths `begin` to `end`, left at the start of the thread's workspace.
 static Panel multiply_block(const MatmulArgs *a, Block block, int64_t begin, int64_t end,
-                            real *workspace) {
-    Panel sums = {workspace, STRIDE}, slice = panel_from(sums, BLOCK_ROWS, 0);
+                            const fg_queue *queue) {
+    Panel sums = {thread_workspace(queue), STRIDE}, slice = panel_from(sums, BLOCK_ROWS, 0);
     Factor left = operand(a->a, a->a_transposed), right = operand(a->b, a->b_transposed);
     if (begin >= end) zero_row(sums.data, block.rows * STRIDE);
     for (int64_t k = begin; k < end; k += SLICE_DEPTH) {
@@ -55,8 +55,7 @@ static void multiply_deep(const MatmulArgs *a, int64_t blocks, int parts, const 
     for (int64_t task = 0; task < blocks * parts; task++) {
         Block block = block_at(a, task / parts);
         int64_t begin = task % parts * share;
-        Panel sums =
-            multiply_block(a, block, begin, smaller(begin + share, a->k), thread_workspace(queue));
+        Panel sums = multiply_block(a, block, begin, smaller(begin + share, a->k), queue);
 #pragma omp ordered
         store_block(a, block, sums, task % parts == 0);
     }
@@ -73,7 +72,7 @@ static void matmul(const void *arguments, fg_queue *queue) {
 #pragma omp parallel for schedule(static) num_threads(team)
     for (int64_t index = 0; index < blocks; index++) {
         Block block = block_at(a, index);
-        store_block(a, block, multiply_block(a, block, 0, a->k, thread_workspace(queue)), true);
+        store_block(a, block, multiply_block(a, block, 0, a->k, queue), true);
     }
 }
 

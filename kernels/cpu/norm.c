@@ -25,7 +25,7 @@ static void measure_row(const NormArgs *a, const real *x, real *statistics) {
 }
 
 static void normalise_row(const NormArgs *a, int64_t row) {
-    const real *x = row_of(a->x, row), *gate = row_of(a->gate, row);
+    const real *x = row_of(a->x, row), *gate = optional_row(a->gate, row);
     const real *weight = a->weight, *bias = a->bias;
     real *y = row_of(a->y, row), *statistics = (real *)a->statistics + 2 * row;
     measure_row(a, x, statistics);
@@ -51,8 +51,14 @@ typedef struct {
 static Row row_at(const NormBackwardArgs *b, int64_t row) {
     const NormArgs *a = &b->forward;
     const real *statistics = (const real *)a->statistics + 2 * row;
-    return (Row){row_of(a->x, row), row_of(b->dy, row), row_of(a->gate, row), a->weight,
-                 a->bias,           statistics[0],      statistics[1],        a->width};
+    return (Row){row_of(a->x, row),
+                 row_of(b->dy, row),
+                 optional_row(a->gate, row),
+                 a->weight,
+                 a->bias,
+                 statistics[0],
+                 statistics[1],
+                 a->width};
 }
 
 static inline real normalised(Row r, int64_t i) {

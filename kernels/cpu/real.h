@@ -42,7 +42,11 @@ static inline real *thread_workspace(const fg_queue *queue) {
 }
 
 static inline real *row_of(fg_rows rows, int64_t row) {
-    return rows.data ? (real *)rows.data + row * rows.stride : NULL;
+    return (real *)rows.data + row * rows.stride;
+}
+
+static inline real *optional_row(fg_rows rows, int64_t row) {
+    return rows.data ? row_of(rows, row) : NULL;
 }
 
 // Reads the old value only if it is wanted: a fresh gradient may hold NaN.

@@ -22,7 +22,7 @@ static void column_sums(const void *arguments, fg_queue *queue) {
 }
 
 static double row_total(const TotalArgs *a, int64_t row) {
-    const real *x = row_of(a->x, row), *target = row_of(a->target, row);
+    const real *x = row_of(a->x, row), *target = optional_row(a->target, row);
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int64_t i = 0; i < a->width; i++)
@@ -47,7 +47,7 @@ static void total_backward(const void *arguments, fg_queue *queue) {
     real scale = (real)a->factor * *(const real *)a->total;
 #pragma omp parallel for schedule(static) num_threads(team_for(queue, a->rows * a->width))
     for (int64_t row = 0; row < a->rows; row++) {
-        const real *x = row_of(a->x, row), *target = row_of(a->target, row);
+        const real *x = row_of(a->x, row), *target = optional_row(a->target, row);
         real *dx = row_of(a->dx, row);
 #pragma omp simd
         for (int64_t i = 0; i < a->width; i++)

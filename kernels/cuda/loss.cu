@@ -23,22 +23,32 @@ void loss_mean(const void *arguments, fg_queue *queue) {
     mean_kernel<<<1, 1024, 0, stream_of(queue)>>>(arguments_as<LossMeanArgs>(arguments));
 }
 
+// Two numbers, because adding a small log_sum to a large top would round it away.
+struct Normaliser {
+    float top, log_sum;
+};
+
+__device__ float log_softmax(Normaliser normaliser, float logit) {
+    return (logit - normaliser.top) - normaliser.log_sum;
+}
+
 template <class T>
-__device__ float log_sum_exp(const T *logits, int64_t count) {
+__device__ Normaliser normaliser_of(const T *logits, int64_t count) {
     float top = -INFINITY, sum = 0;
     for (int64_t i = lane(); i < count; i += WARP) top = fmaxf(top, float(logits[i]));
     top = warp_max(top);
     for (int64_t i = lane(); i < count; i += WARP) sum += __expf(float(logits[i]) - top);
-    return top + logf(warp_sum(sum));
+    return {top, logf(warp_sum(sum))};
 }
 
 __global__ void cross_entropy_kernel(CrossEntropyArgs a) {
     for_each_row(a.rows, [&](int64_t row) {
         bool counts = has_target(a.targets, row, a.classes);
-        float log_sum = counts ? log_sum_exp(row_of(a.logits, row), a.classes) : 0;
+        Normaliser normaliser = normaliser_of(row_of(a.logits, row), counts ? a.classes : 0);
         if (lane() > 0) return;
-        floats(a.log_sums)[row] = log_sum;
-        floats(a.row_losses)[row] = counts ? log_sum - get(a.logits, row, a.targets.data[row]) : 0;
+        static_cast<Normaliser *>(a.normalisers)[row] = normaliser;
+        floats(a.row_losses)[row] =
+            counts ? -log_softmax(normaliser, get(a.logits, row, a.targets.data[row])) : 0;
     });
 }
 
@@ -51,7 +61,8 @@ __global__ void cross_entropy_backward_kernel(CrossEntropyArgs a) {
     float scale = *floats(a.d_loss) * *floats(a.share);
     for_each_element(a.rows, a.classes, [&](int64_t row, int64_t i) {
         int64_t target = a.targets.data[row];
-        float chance = __expf(get(a.logits, row, i) - floats(a.log_sums)[row]);
+        Normaliser normaliser = static_cast<const Normaliser *>(a.normalisers)[row];
+        float chance = __expf(log_softmax(normaliser, get(a.logits, row, i)));
         put(a.d_logits, row, i, target == NO_TARGET ? 0 : scale * (chance - (i == target)));
     });
 }
@@ -124,10 +135,11 @@ __device__ void score_candidates(const SampledSoftmaxArgs &a, int64_t row, float
 __device__ float softmax_row(const SampledSoftmaxArgs &a, int64_t row, float sharpness,
                              int64_t *ids, float *slopes) {
     score_candidates(a, row, sharpness, ids, slopes);
-    float log_sum = log_sum_exp(slopes, a.candidates), loss = log_sum - slopes[0];
+    Normaliser normaliser = normaliser_of(slopes, a.candidates);
+    float loss = -log_softmax(normaliser, slopes[0]);
     __syncwarp();
     for (int64_t j = lane(); j < a.candidates; j += WARP)
-        slopes[j] = sharpness * (__expf(slopes[j] - log_sum) - (j == 0));
+        slopes[j] = sharpness * (__expf(log_softmax(normaliser, slopes[j])) - (j == 0));
     __syncwarp();
     return loss;
 }

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what is missing, configures and builds.
+# Everything here prints to standard error. BUILD_DIR chooses the build folder.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=${BUILD_DIR:-$root/build}
+
+has_command() { command -v "$1" >/dev/null; }
+has_module() { has_command pkg-config && pkg-config --exists "$1"; }
+compiles() { echo "#include <$1>" | "${CC:-cc}" -fopenmp -E - >/dev/null 2>&1; }
+
+# Takes Debian's names for the packages.
+install_packages() {
+    (($# > 0)) || return 0
+    if ! has_command apt-get; then
+        echo "Please install your system's equivalents of these Debian packages: $*"
+        return 1
+    fi
+    local as_root=(env)
+    if ((EUID != 0)); then
+        has_command sudo || { echo "Please run, as root: apt-get install $*" && return 1; }
+        as_root=(sudo)
+    fi
+    echo "Installing $*"
+    "${as_root[@]}" apt-get update -qq || echo "Going on with the package lists as they are"
+    "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+} >&2
+
+# With the argument "tests", also what they need.
+install_dependencies() {
+    local missing=()
+    compiles omp.h && has_command make || missing+=(build-essential)
+    has_command cmake || missing+=(cmake)
+    has_command pkg-config || missing+=(pkg-config)
+    has_module jansson || missing+=(libjansson-dev)
+    has_module zlib || missing+=(zlib1g-dev)
+    compiles stb/stb_ds.h || compiles stb_ds.h || missing+=(libstb-dev)
+    [[ ${1:-} != tests ]] || has_module check || missing+=(check)
+    install_packages "${missing[@]}"
+}
+
+# build_target TARGET [CMAKE ARGUMENT...]
+build_target() {
+    local target=$1
+    shift
+    echo "Building in $build"
+    cmake -S "$root" -B "$build" --log-level=WARNING "$@" >/dev/null
+    cmake --build "$build" --target "$target" --parallel "$(getconf _NPROCESSORS_ONLN)" |
+        { grep -v 'Built target' || true; }
+} >&2

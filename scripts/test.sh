@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Sets up, builds, and runs the tests. Arguments go to CMake.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+install_dependencies tests
+build_target all -DFUSEGRAD_TESTS=ON "$@"
+
+# CTest's own summary counts skipped tests among those that passed, so this one replaces it.
+status=0
+ctest --test-dir "$build" --output-on-failure --no-tests=error --output-junit results.xml |
+    grep --line-buffered -v -e '^ *Start ' -e '% tests passed' || status=$?
+count() { grep -c "<testcase .*status=\"$1\"" "$build/results.xml" || true; }
+echo "suites: $(count run) passed, $(count fail) failed, $(count notrun) skipped"
+exit "$status"

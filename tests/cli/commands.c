@@ -1,0 +1,135 @@
+// The program, as a script would use it.
+#include "tests/support.h"
+#include <jansson.h>
+#include <sys/wait.h>
+
+typedef struct {
+    int status;
+    const char *out, *err;
+} Result;
+
+static const char *contents_of(const char *name) {
+    char *text = test_memory(1 << 16, 1);
+    FILE *file = fopen(test_path(name), "r");
+    ck_assert(file && fread(text, 1, (1 << 16) - 1, file) < (1 << 16) - 1);
+    fclose(file);
+    return text;
+}
+
+// Runs in the test's own folder.
+static Result run(const char *arguments) {
+    char command[2048];
+    snprintf(command, sizeof command, "cd '%s' && '%s' %s >out 2>err", test_path(""),
+             FUSEGRAD_PROGRAM, arguments);
+    int status = system(command);
+    return (Result){WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents_of("out"),
+                    contents_of("err")};
+}
+
+static void expect_refusal(const char *arguments, int status, const char *message) {
+    Result result = run(arguments);
+    ck_assert_msg(result.status == status && strstr(result.err, message), "%s: exit %d, %s",
+                  arguments, result.status, result.err);
+    ck_assert_str_eq(result.out, "");
+    ck_assert_str_eq(strchr(result.err, '\n'), "\n"); // one line
+}
+
+START_TEST(wrong_usage_exits_with_2) {
+    static const char *const cases[][2] = {
+        {"", "no command"},
+        {"fly", "unknown command 'fly'"},
+        {"train --epochs", "--epochs needs a value"},
+        {"train --epochs 0", "--epochs takes a whole number"},
+        {"train --lr 1e-3x", "not '1e-3x'"},
+        {"train --dropout 1", "--dropout takes"},
+        {"train --seed -1", "--seed takes"},
+        {"train --model hst", "hstu|hstu-large"},
+        {"train --heads 3", "3 heads do not divide dim 50"},
+        {"train --fast", "unknown flag '--fast'"},
+        {"train a b", "unexpected 'b'"},
+        {"op silu in", "needs NAME IN OUT"},
+        {"gradcheck tanh", "unknown op 'tanh'; the ops are add, "},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        expect_refusal(cases[i][0], 2, cases[i][1]);
+    ck_assert_ptr_nonnull(strstr(run("train --help").out, "--max-len"));
+}
+
+START_TEST(failures_exit_with_1) {
+    expect_refusal("train missing.csv", 1, "missing.csv: No such file");
+    expect_refusal("train .", 1, "Is a directory");
+    expect_refusal("train --device cpu --dtype bf16", 1, "not bf16");
+    expect_refusal("gradcheck linear D=3", 1, "linear: x [... D] needs all of its sizes");
+}
+
+START_TEST(train_reports_and_saves) {
+    static const char rows[] =
+        "1,a,5,1\n1,b,5,2\n1,c,5,3\n1,d,5,4\n2,b,5,1\n2,c,5,2\n2,d,5,3\n2,é,5,4\n";
+    write_file("log.csv", rows, strlen(rows));
+    const char *train = "train log.csv --device cpu --dim 4 --epochs 2 --json --out runs/a";
+    Result result = run(train);
+    ck_assert_int_eq(result.status, 0);
+    ck_assert(strstr(result.err, "epoch 2/2") && strstr(result.err, "time bias") &&
+              !strchr(result.err, '\r'));
+    json_t *report = json_loads(result.out, 0, NULL);
+    int users = 0, items = 0, events = 0;
+    double hr = 0, ndcg = 0, markov = 0, popularity = 0, loss = 0, seconds = 0;
+    ck_assert_int_eq(json_unpack(report, "{s:i, s:i, s:i, s:F, s:F, s:{s:F}, s:{s:F}, s:F, s:F}",
+                                 "users", &users, "items", &items, "events", &events, "hr@10", &hr,
+                                 "ndcg@10", &ndcg, "markov", "hr@10", &markov, "popularity",
+                                 "ndcg@10", &popularity, "loss", &loss, "epoch_s", &seconds),
+                     0);
+    json_decref(report);
+    ck_assert(users == 2 && items == 5 && events == 8 && hr == 1 && markov == 1 && loss > 0);
+    ck_assert_double_eq_tol(popularity, 1 / log2(3), 1e-6); // each target is second of two
+
+    fg_archive *archive =
+        fg_archive_open(open_backend(CPU_F32), test_path("runs/a/model.safetensors"));
+    ck_assert_str_eq(fg_show_shape(fg_archive_find(archive, "items").shape).text, "[5, 4]");
+    ck_assert_ptr_nonnull(
+        strstr(fg_archive_note(archive, 0).text, "[\"a\",\"b\",\"c\",\"d\",\"é\"]"));
+    fg_archive_close(archive);
+    expect_refusal(train, 1, "runs/a/model.safetensors exists");
+}
+
+START_TEST(op_exchanges_files) {
+    fg_context *fg = open_backend(CPU_F64);
+    fg_tensor x = fg_cast(tensor_of(fg, fg_shape1(2), (double[]){1, -2}), FG_F16);
+    fg_named tensors[] = {{"x", x}, {"d.y", x}, {"z", x}};
+    fg_save(fg, test_path("in"), tensors, 2, &(fg_note){"factor", "3"}, 1);
+    ck_assert_int_eq(run("op scale in result --device cpu --dtype f64").status, 0);
+    fg_archive *archive = fg_archive_open(fg, test_path("result"));
+    expect_exactly("y", fg_archive_tensor(archive, "y", FG_F64), (double[]){3, -6});
+    expect_exactly("d.x", fg_archive_tensor(archive, "d.x", FG_F64), (double[]){3, -6});
+    fg_archive_close(archive);
+
+    expect_refusal("op silu in result --device cpu", 1, "silu: there is no option 'factor'");
+    fg_save(fg, test_path("in"), tensors, 2, NULL, 0);
+    expect_refusal("op scale in result --device cpu", 1, "scale: factor is missing");
+    fg_save(fg, test_path("in"), tensors, 3, NULL, 0);
+    expect_refusal("op silu in result --device cpu", 1, "'z' is neither an input");
+    fg_save(fg, test_path("in"), NULL, 0, NULL, 0);
+    expect_refusal("op silu in result --device cpu", 1, "silu: x is missing");
+}
+
+START_TEST(gradcheck_prints_a_table) {
+    Result result = run("gradcheck linear '...=2 D=3 O=4 bias'");
+    ck_assert_int_eq(result.status, 0);
+    ck_assert(strstr(result.out, "[4, 3]") && strstr(result.out, "gradients: 3 passed, 0 failed"));
+}
+
+// Such a factor overflows.
+START_TEST(gradcheck_fails_when_differences_disagree) {
+    Result result = run("gradcheck scale '...=40 factor=1.7e308'");
+    ck_assert_int_eq(result.status, 1);
+    ck_assert(strstr(result.out, "FAILED at index") && strstr(result.err, "disagree"));
+}
+
+void cli_commands_tests(Tests *tests) {
+    add_on_cpu(tests, wrong_usage_exits_with_2);
+    add_on_cpu(tests, failures_exit_with_1);
+    add_on_cpu(tests, train_reports_and_saves);
+    add_on_cpu(tests, op_exchanges_files);
+    add_on_cpu(tests, gradcheck_prints_a_table);
+    add_on_cpu(tests, gradcheck_fails_when_differences_disagree);
+}

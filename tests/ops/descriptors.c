@@ -1,0 +1,187 @@
+// Tests that every built-in op gets from its descriptor alone.
+#include "tests/support.h"
+
+// Beyond each op's own examples: sizes that take several tiles, threads or blocks, and empty ones.
+static const char *const more_examples[][2] = {
+    {"add", "...=300x77"},
+    {"add", "...=0x5"},
+    {"silu", "...=20011"},
+    {"softplus", "...=3x0"},
+    {"dropout", "...=333x51 rate=0.2"},
+    {"linear", "...=1300 D=50 O=200 bias"},
+    {"linear", "...=130 D=300 O=270"},
+    {"linear", "...=0 D=3 O=2 bias"},
+    {"linear", "...=4 D=0 O=2 bias"},
+    {"matmul", "...=1 K=1000 N=1"},
+    {"layer_norm", "...=1100 D=50 weight bias"},
+    {"layer_norm", "...=0 D=5 weight bias"},
+    {"rms_norm", "...=9 D=4500 weight"},
+    {"l2_norm", "...=400 D=64"},
+    {"embedding", "I=40 D=70 ...=900 indices=..40"},
+    {"embedding", "I=4 D=3 ...=0 indices=..4"},
+    {"squared_error", "...=700x90"},
+    {"mean", "...=0"},
+    {"cross_entropy", "...=90 C=1000 targets=..1000"},
+    {"cross_entropy", "...=2 C=3 targets=-1,-1"},
+    {"sampled_softmax", "...=200 D=50 I=300 targets=..300 temperature=4"},
+    {"sampled_softmax", "...=9 D=130 I=2000 targets=..2000 negatives=301 temperature=16"},
+    {"hstu_attention", "T=0 H=1 A=4 V=4 seq_offsets=0,0 max_seq_len=5 attn_alpha=1 P=9 pos_bias"},
+    {"hstu_attention", "T=3 H=1 A=4 V=4 seq_offsets=0 max_seq_len=5 attn_alpha=1"},
+    {"hstu_attention", "T=100 H=1 A=256 V=200 seq_offsets=0,30,100 max_seq_len=70 attn_alpha=0.06 "
+                       "P=139 pos_bias C=200 time_bias q_time=..4000000000 k_time=..4000000000"},
+    {"hstu_preprocess_attention",
+     "T=400 D=50 W=200 num_heads=2 attn_dim=25 hidden_dim=25 norm_eps=1e-6 seq_offsets=0,190,390 "
+     "max_seq_len=211 attn_alpha=0.005 silu_vqk=true uvqk_bias norm_weight norm_bias P=421 "
+     "pos_bias"},
+    {"hstu_output", "T=700 H=2 V=25 U=50 D=50 x bias norm_weight norm_bias dropout=0.2"},
+};
+
+typedef void Visit(fg_context *fg, const fg_op *op, const char *example);
+
+static void for_each_example(fg_context *fg, Visit *visit) {
+    for (int i = 0; fg_op_at(i); i++)
+        for (const char *const *example = fg_op_at(i)->examples; *example; example++)
+            visit(fg, fg_op_at(i), *example);
+    for (size_t i = 0; i < sizeof more_examples / sizeof *more_examples; i++)
+        visit(fg, fg_find_op(more_examples[i][0]), more_examples[i][1]);
+}
+
+START_TEST(every_op_passes_gradcheck) {
+    fg_context *fg = open_backend(CPU_F64);
+    for (int i = 0; fg_op_at(i); i++) {
+        const fg_op *op = fg_op_at(i);
+        ck_assert_msg(op->examples[0], "%s has no example", op->name);
+        for (const char *const *example = op->examples; *example; example++) {
+            fg_call call = fg_example(fg, op, *example);
+            ck_assert_msg(fg_gradcheck_op(op, &call, (fg_gradcheck_options){0}).passed, "%s: %s",
+                          op->name, *example);
+        }
+    }
+}
+
+static bool is_float_tensor(fg_tensor x) {
+    return !fg_is_absent(x) && fg_is_float(fg_dtype_of(x));
+}
+
+// x as a view, with poison on both sides of each row.
+static fg_tensor strided(fg_tensor x, int axis) {
+    fg_shape shape = fg_shape_of(x);
+    int64_t size = shape.size[axis];
+    shape.size[axis] += 3;
+    double poison = fg_is_float(fg_dtype_of(x)) ? NAN : -9;
+    fg_tensor view = fg_slice(fg_full(x.context, fg_dtype_of(x), shape, poison), axis, 1, size);
+    fg_copy(view, x);
+    return view;
+}
+
+// The call in `fg`, rounded to bf16. `axis` counts from the end; 0 leaves the inputs dense.
+static fg_call rounded_call(fg_context *fg, fg_call call, int axis) {
+    for (fg_tensor *x = call.inputs; x < call.inputs + FG_MAX_INPUTS; x++) {
+        bool is_float = is_float_tensor(*x);
+        int rank = fg_shape_of(*x).rank;
+        *x = moved_to(fg, is_float ? fg_cast(fg_detach(*x), FG_BF16) : *x);
+        if (axis > 0 && axis <= rank) *x = strided(*x, rank - axis);
+        if (is_float) *x = fg_require_grad(*x);
+    }
+    return call;
+}
+
+// The cotangents depend on nothing but their place.
+static fg_outputs forward_and_backward(fg_context *fg, const fg_op *op, const fg_call *call) {
+    fg_set_random_state(fg, 0);
+    fg_outputs outputs = fg_apply(op, call), cotangents = {0};
+    int count = 0;
+    for (; count < FG_MAX_OUTPUTS && op->outputs[count].name; count++) {
+        fg_tensor y = outputs.at[count];
+        double *values = test_memory(fg_count(y), sizeof *values);
+        uint64_t state = (uint64_t)count;
+        for (int64_t i = 0; i < fg_count(y); i++)
+            values[i] = (double)pick(&state, -16, 16) / 8 + 0.0625;
+        cotangents.at[count] = tensor_of(fg, fg_shape_of(y), values);
+    }
+    fg_backward_from(outputs.at, cotangents.at, count);
+    return outputs;
+}
+
+static void expect_like(const char *example, const char *name, fg_tensor got, fg_tensor wanted) {
+    char what[512];
+    snprintf(what, sizeof what, "%s in %s", name, example);
+    expect_close(what, got, values_of(wanted));
+}
+
+// Runs the op twice, so that its kernels first overwrite and then add, at each kind of stride.
+static void compare_with_reference(fg_context *fg, const fg_op *op, const char *example) {
+    fg_config plain = config_for(CPU_F64);
+    plain.cpu_level = "portable";
+    plain.threads = 1;
+    fg_context *reference = open_with(plain);
+    fg_call call = rounded_call(reference, fg_example(reference, op, example), 0);
+    fg_outputs wanted = forward_and_backward(reference, op, &call);
+    for (int axis = 0; axis <= 2; axis++) {
+        fg_scope scope = fg_scope_open(fg);
+        fg_call tested = rounded_call(fg, call, axis);
+        forward_and_backward(fg, op, &tested);
+        fg_outputs got = forward_and_backward(fg, op, &tested);
+        for (int i = 0; i < FG_MAX_OUTPUTS && op->outputs[i].name; i++)
+            expect_like(example, op->outputs[i].name, got.at[i], wanted.at[i]);
+        for (int i = 0; i < FG_MAX_INPUTS; i++)
+            if (is_float_tensor(call.inputs[i]))
+                expect_like(example, op->inputs[i].name, fg_grad(tested.inputs[i]),
+                            fg_scale(fg_grad(call.inputs[i]), 2));
+        fg_scope_close(scope);
+    }
+}
+
+START_TEST(every_op_agrees_with_portable_f64) {
+    for_each_example(open_backend(_i), compare_with_reference);
+}
+
+// The test above has the best instruction set that this processor runs; this one has the others.
+START_TEST(so_do_lesser_instruction_sets) {
+    static const char *const levels[] = {"portable", "avx2", "avx512"};
+    fg_config config = config_for(CPU_F32);
+    const char *best = fg_config_of(open_with(config)).cpu_level;
+    for (int i = 0; i < 3 && strcmp(levels[i], best) != 0; i++) {
+        config.cpu_level = levels[i];
+        fg_context *fg = open_with(config);
+        for_each_example(fg, compare_with_reference);
+        ck_assert_str_eq(fg_kernel_variant(fg, "hstu_backward"), levels[i]);
+    }
+}
+
+START_TEST(so_do_the_deterministic_kernels) {
+    fg_config config = config_for(CUDA_F32);
+    config.deterministic = true;
+    fg_context *fg = open_with(config);
+    for_each_example(fg, compare_with_reference);
+    ck_assert_str_eq(fg_kernel_variant(fg, "scatter"), "sorted");
+}
+
+// Each input in turn is the only one to need a gradient, which must be what it was among the rest.
+static void compare_lone_gradients(fg_context *fg, const fg_op *op, const char *example) {
+    fg_scope scope = fg_scope_open(fg);
+    fg_call all = fg_example(fg, op, example);
+    forward_and_backward(fg, op, &all);
+    for (int lone = 0; lone < FG_MAX_INPUTS && !op->compose; lone++) {
+        if (!is_float_tensor(all.inputs[lone])) continue;
+        fg_call call = all;
+        for (int i = 0; i < FG_MAX_INPUTS; i++) call.inputs[i] = fg_detach(all.inputs[i]);
+        call.inputs[lone] = fg_require_grad(call.inputs[lone]);
+        forward_and_backward(fg, op, &call);
+        expect_like(example, op->inputs[lone].name, fg_grad(call.inputs[lone]),
+                    fg_grad(all.inputs[lone]));
+    }
+    fg_scope_close(scope);
+}
+
+START_TEST(any_gradient_can_be_had_alone) {
+    for_each_example(open_backend(_i), compare_lone_gradients);
+}
+
+void ops_descriptors_tests(Tests *tests) {
+    add_on_cpu(tests, every_op_passes_gradcheck);
+    add_on_backends(tests, every_op_agrees_with_portable_f64);
+    add_on_cpu(tests, so_do_lesser_instruction_sets);
+    add_on_gpu(tests, so_do_the_deterministic_kernels);
+    add_on_backends(tests, any_gradient_can_be_had_alone);
+}

@@ -1,0 +1,189 @@
+#include "tests/support.h"
+
+enum { USERS = 21, ITEMS = 30, LONGEST = 40, MAX_LEN = 30, BATCH = 8 };
+
+typedef struct {
+    fg_data data;
+    int64_t *items, *times;
+} Histories;
+
+static Histories random_histories(void) {
+    uint64_t state = 3;
+    int64_t *starts = test_memory(USERS + 1, sizeof *starts);
+    Histories h = {.items = test_memory((int64_t)USERS * LONGEST, sizeof *h.items),
+                   .times = test_memory((int64_t)USERS * LONGEST, sizeof *h.times)};
+    for (int user = 0; user < USERS; user++) {
+        starts[user + 1] = starts[user] + (user < 3 ? user + 1 : pick(&state, 4, LONGEST));
+        for (int64_t event = starts[user]; event < starts[user + 1]; event++) {
+            h.items[event] = pick(&state, 0, ITEMS - 1);
+            h.times[event] = 100 * event + pick(&state, 0, 99);
+        }
+    }
+    h.data = (fg_data){USERS, ITEMS, starts[USERS], starts, h.items, h.times};
+    return h;
+}
+
+typedef struct {
+    fg_context *fg;
+    fg_trainer *trainer;
+    fg_tensor weights;
+} Run;
+
+static Run start(int backend, const fg_data *data, fg_train_options options) {
+    fg_config config = config_for(backend);
+    config.deterministic = true;
+    fg_context *fg = open_with(config);
+    fg_model model =
+        fg_recommender(fg, (fg_recommender_options){ITEMS, 8, 2, 2, MAX_LEN, 0.2, true, 6});
+    options.max_len = MAX_LEN;
+    options.batch = BATCH;
+    if (options.epochs == 0) options.epochs = 3;
+    fg_trainer *trainer = fg_trainer_new(model, data, options);
+    return (Run){fg, trainer, fg_parameters_flat(model.parameters).weights};
+}
+
+static Run finish(Run run) {
+    while (fg_train_step(run.trainer)) continue;
+    return run;
+}
+
+START_TEST(graphs_and_evaluation_change_no_weight) {
+    Histories h = random_histories();
+    fg_train_options options = {FG_SPLIT_LAST};
+    Run plain = finish(start(_i, &h.data, options)), evaluated = start(_i, &h.data, options);
+    ck_assert(!same_bits(evaluated.weights, plain.weights));
+    while (fg_train_step(evaluated.trainer)) fg_test(evaluated.trainer);
+    ck_assert(same_bits(evaluated.weights, plain.weights));
+    options.no_graphs = true;
+    ck_assert(same_bits(finish(start(_i, &h.data, options)).weights, plain.weights));
+}
+
+START_TEST(test_events_never_reach_training) {
+    Histories h = random_histories(), changed = random_histories();
+    for (int user = 1; user <= USERS; user++) {
+        int64_t last = h.data.user_starts[user] - 1;
+        changed.items[last] = (h.items[last] + 1) % ITEMS;
+        changed.times[last] += 1000000;
+    }
+    for (fg_split_kind split = FG_SPLIT_VALID; split <= FG_SPLIT_LAST; split++) {
+        Run a = finish(start(_i, &h.data, (fg_train_options){split}));
+        Run b = finish(start(_i, &changed.data, (fg_train_options){split}));
+        ck_assert(same_bits(a.weights, b.weights));
+        ck_assert_int_eq(fg_trainer_progress(a.trainer).chosen_epoch,
+                         fg_trainer_progress(b.trainer).chosen_epoch);
+    }
+}
+
+START_TEST(the_best_validated_epoch_is_kept) {
+    enum { EPOCHS = 12 };
+    Histories h = random_histories();
+    fg_train_options options = {FG_SPLIT_VALID, .epochs = EPOCHS, .adamw.learning_rate = 0.05};
+    Run run = start(_i, &h.data, options);
+    double best = -1;
+    for (bool more = true; more;) {
+        more = fg_train_step(run.trainer);
+        fg_progress progress = fg_trainer_progress(run.trainer);
+        if (progress.step > 0 || progress.validation.ndcg < best) continue;
+        best = progress.validation.ndcg;
+        options.epochs = progress.epoch;
+    }
+    ck_assert_int_lt(options.epochs, EPOCHS); // random data overfits, or this test shows nothing
+    ck_assert_int_eq(fg_trainer_progress(run.trainer).chosen_epoch, options.epochs);
+    Run stopped = finish(start(_i, &h.data, options));
+    ck_assert(same_bits(run.weights, stopped.weights));
+    ck_assert_double_eq(fg_test(run.trainer).mrr, fg_test(stopped.trainer).mrr);
+}
+
+// A model that only looks at its batches. Each event's item is its own number.
+typedef struct {
+    fg_tensor weight;
+    int *as_input;
+} Spy;
+
+static fg_tensor spy_on(void *state, const fg_batch *batch) {
+    const Spy *spy = state;
+    const double *items = values_of(batch->items), *targets = values_of(batch->targets);
+    const double *positions = values_of(batch->positions),
+                 *offsets = values_of(batch->sequences.offsets);
+    const double *k_time = values_of(batch->sequences.k_time),
+                 *q_time = values_of(batch->sequences.q_time);
+    for (int64_t row = 0, n = 0; row < fg_count(batch->items); row++) {
+        while (n < BATCH && (double)row >= offsets[n + 1]) n++;
+        ck_assert_double_eq(targets[row], n == BATCH ? -1 : items[row] + 1);
+        if (n == BATCH) continue;
+        ck_assert(positions[row] == (double)row - offsets[n]);
+        ck_assert(k_time[row] == items[row] && q_time[row] == targets[row]);
+        spy->as_input[(int)items[row]]++;
+    }
+    return fg_sum(spy->weight);
+}
+
+START_TEST(an_epoch_shows_each_window_once) {
+    Histories h = random_histories();
+    h.data.items = h.data.events;
+    for (int64_t event = 0; event < h.data.events; event++) h.items[event] = h.times[event] = event;
+    fg_parameters *set = fg_parameters_new(open_backend(_i));
+    Spy spy = {fg_parameter(set, "w", fg_shape1(1), (fg_init){0}),
+               test_memory(h.data.events, sizeof(int))};
+    fg_train_options options = {FG_SPLIT_LAST, MAX_LEN, BATCH, 2, .no_graphs = true};
+    finish((Run){.trainer = fg_trainer_new((fg_model){&spy, set, spy_on}, &h.data, options)});
+    for (int64_t user = 0; user < USERS; user++)
+        for (int64_t event = h.data.user_starts[user]; event < h.data.user_starts[user + 1];
+             event++) {
+            int64_t from_end = h.data.user_starts[user + 1] - event;
+            ck_assert_int_eq(spy.as_input[event], from_end > 2 && from_end <= 2 + MAX_LEN ? 2 : 0);
+        }
+}
+
+START_TEST(memory_is_flat_from_step_to_step) {
+    Histories h = random_histories();
+    Run run = start(_i, &h.data, (fg_train_options){.no_graphs = true});
+    size_t live = fg_memory_use(run.fg).live;
+    while (fg_train_step(run.trainer))
+        ck_assert(fg_memory_use(run.fg).live == live && fg_tape_length(run.fg) == 0);
+}
+
+START_TEST(bad_data_and_a_lost_loss_are_named) {
+    Histories h = random_histories();
+    Run diverged = start(CPU_F32, &h.data, (fg_train_options){FG_SPLIT_LAST});
+    fg_fill(diverged.weights, NAN);
+    expect_error(finish(diverged).fg, "the loss is not finite in epoch 1");
+    h.items[5] = ITEMS;
+    expect_error(start(CPU_F32, &h.data, (fg_train_options){0}).fg,
+                 "event_items[5] is 30, outside 0 to 29");
+    fg_data too_short = {1, ITEMS, 2, (int64_t[]){0, 2}, h.items};
+    expect_error(start(CPU_F32, &too_short, (fg_train_options){0}).fg, "nothing to train on");
+}
+
+static void expect_to_beat_markov(int backend) {
+    fg_config config = config_for(backend);
+    config.debug_memory = false;
+    config.threads = 2;
+    fg_context *fg = open_with(config);
+    const fg_data *data = fg_data_generate(fg);
+    fg_model model =
+        fg_recommender(fg, (fg_recommender_options){data->items, 32, 1, .negatives = 16});
+    fg_train_options options = {FG_SPLIT_LAST, .epochs = 16, .adamw.learning_rate = 0.01};
+    Run run = finish((Run){fg, fg_trainer_new(model, data, options)});
+    ck_assert_double_gt(fg_test(run.trainer).hr,
+                        1.5 * fg_test_baselines(fg, data, FG_SPLIT_LAST).markov.hr);
+}
+
+START_TEST(f32_learns_the_generated_set) {
+    expect_to_beat_markov(CPU_F32);
+}
+
+START_TEST(bf16_learns_the_generated_set) {
+    expect_to_beat_markov(CUDA_BF16);
+}
+
+void train_trainer_tests(Tests *tests) {
+    add_on_backends(tests, graphs_and_evaluation_change_no_weight);
+    add_on_backends(tests, test_events_never_reach_training);
+    add_on_backends(tests, the_best_validated_epoch_is_kept);
+    add_on_backends(tests, an_epoch_shows_each_window_once);
+    add_on_backends(tests, memory_is_flat_from_step_to_step);
+    add_on_cpu(tests, bad_data_and_a_lost_loss_are_named);
+    add_on_cpu(tests, f32_learns_the_generated_set);
+    add_on_gpu(tests, bf16_learns_the_generated_set);
+}
