@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-install_dependencies
+install_dependencies program
 has_module check && tests=ON || tests=OFF
-build_target cli -DFUSEGRAD_TESTS=$tests
+build_target cli -DFUSEGRAD_TESTS="$tests"
 exec "$build/fusegrad" train "$@"

@@ -26,6 +26,6 @@ lint=$build/lint
 cmake -S . -B "$lint" -DFUSEGRAD_CUDA=OFF -DCMAKE_EXPORT_COMPILE_COMMANDS=ON >/dev/null
 jq 'unique_by(.file)' "$lint/compile_commands.json" >"$lint/unique.json"
 mv "$lint/unique.json" "$lint/compile_commands.json"
-sources '*.c' | xargs -0 -n 4 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet -p "$lint" 2>&1 |
+sources '*.c' | xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet -p "$lint" 2>&1 |
     { grep -v 'warnings\? generated' || true; }
 echo "lint: clean"

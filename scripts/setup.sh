@@ -26,7 +26,7 @@ install_packages() {
     "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
 } >&2
 
-# With the argument "tests", also what they need.
+# install_dependencies program|tests
 install_dependencies() {
     local missing=()
     compiles omp.h && has_command make || missing+=(build-essential)
@@ -35,7 +35,7 @@ install_dependencies() {
     has_module jansson || missing+=(libjansson-dev)
     has_module zlib || missing+=(zlib1g-dev)
     compiles stb/stb_ds.h || compiles stb_ds.h || missing+=(libstb-dev)
-    [[ ${1:-} != tests ]] || has_module check || missing+=(check)
+    [[ $1 != tests ]] || has_module check || missing+=(check)
     install_packages "${missing[@]}"
 }
 
