@@ -8,12 +8,14 @@
 #include <fusegrad/graph.h>
 #include <fusegrad/hstu.h>
 #include <fusegrad/kernel.h>
+#include <fusegrad/lite_mla.h>
 #include <fusegrad/models.h>
 #include <fusegrad/op.h>
 #include <fusegrad/ops.h>
 #include <fusegrad/optimizer.h>
 #include <fusegrad/parameters.h>
 #include <fusegrad/safetensors.h>
+#include <fusegrad/swiglu.h>
 #include <fusegrad/tape.h>
 #include <fusegrad/tensor.h>
 #include <fusegrad/train.h>
