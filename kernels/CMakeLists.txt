@@ -1,5 +1,5 @@
 # A new family of kernels is F.h, cpu/F.c, cuda/F.cu and its name here.
-set(families adamw embedding history hstu loss matmul norm pointwise reduce)
+set(families adamw embedding history hstu lite_mla loss matmul norm pointwise reduce swiglu)
 
 set(declarations "")
 set(rows "")

@@ -1,0 +1,292 @@
+// LiteMLA's attention, one head of one span to a block. No two blocks write the same element.
+//
+// The last column of v' and g', and with it a summary's last row, stays out of the tiles and in
+// f32: in dq and dk it cancels most of what the other columns give.
+#include "lite_mla_tiles.cuh"
+
+namespace {
+
+template <int SLAB>
+struct Shared {
+    Tile<CHUNK, SLAB> own, other;
+    Tile<CHUNK, CHUNK> square;
+    float last[THREADS]; // a slab of a summary's last row, or partial sums of it
+};
+
+// Step 1.
+
+__device__ void find_shifts(const LiteMlaArgs &a, const MlaRows &span) {
+    for (int i = threadIdx.x; i < span.length; i += THREADS) {
+        float sum = 0;
+        for (int column = 0; column < a.size; column += PACK) {
+            Pack d_out = load_pack(head_row(a, a.d_out, 0, span, i) + column, a.size - column);
+            Pack out = load_pack(head_row(a, a.out, 0, span, i) + column, a.size - column);
+#pragma unroll
+            for (int c = 0; c < PACK; c++) sum += d_out.at[c] * out.at[c];
+        }
+        statistic(a, a.shifts, span, i) = -sum;
+    }
+    __syncthreads();
+}
+
+// This thread's share of the summary's last row: one column, over every few of the chunk's tokens.
+template <bool BACKWARD, int SLAB>
+__device__ float last_row_terms(const LiteMlaArgs &a, const MlaRows &chunk,
+                                const Tile<CHUNK, SLAB> &keys) {
+    float sum = 0;
+#pragma unroll 8
+    for (int i = threadIdx.x / SLAB; i < CHUNK; i += THREADS / SLAB)
+        sum += (BACKWARD ? statistic_or_zero(a, a.shifts, chunk, i) : 1) *
+               float(keys.at[i][threadIdx.x % SLAB]);
+    return sum;
+}
+
+template <int SLAB>
+__device__ void store_last_row(const LiteMlaArgs &a, float share, float *summary, int left,
+                               Shared<SLAB> &shared) {
+    shared.last[threadIdx.x] = share;
+    __syncthreads();
+    if (threadIdx.x >= SLAB || left + threadIdx.x >= mla_pitch(&a)) return;
+    for (int i = threadIdx.x + SLAB; i < THREADS; i += SLAB) share += shared.last[i];
+    summary[a.size * mla_pitch(&a) + left + threadIdx.x] = share;
+}
+
+// The square of the span's summary from (top, left) on, and with the top ones, its last row.
+template <bool BACKWARD, int SLAB>
+__device__ void summarise(const LiteMlaArgs &a, const MlaRows &span, int top, int left,
+                          Shared<SLAB> &shared) {
+    Fragment<SLAB> sums = {};
+    float last = 0, *summary = floats(BACKWARD ? a.d_summaries : a.summaries) + span.summary;
+    for (int first = 0; first < span.length; first += CHUNK) {
+        MlaRows chunk = mla_chunk(span, first);
+        load_slab(a, BACKWARD ? MLA_Q : MLA_K, chunk, left, shared.other);
+        load_slab_across<SLAB>(a, BACKWARD ? MLA_D_OUT : MLA_V, chunk, top, shared.square);
+        __syncthreads();
+        if (warp_row() < SLAB) multiply<false>(sums, shared.square, shared.other);
+        if (top == 0) last += last_row_terms<BACKWARD>(a, chunk, shared.other);
+        __syncthreads();
+    }
+#pragma unroll
+    for (int e = 0; e < sums.ENTRIES; e++) {
+        int row = top + warp_row() + sums.row(e), column = left + sums.column(e);
+        if (warp_row() < SLAB && row < a.size && column < mla_pitch(&a))
+            summary[row * mla_pitch(&a) + column] = sums.at[e];
+    }
+    if (top == 0) store_last_row(a, last, summary, left, shared);
+}
+
+template <bool BACKWARD, int SLAB>
+__global__ void __launch_bounds__(THREADS) summarise_kernel(const __grid_constant__ LiteMlaArgs a) {
+    __shared__ Shared<SLAB> shared;
+    for (int64_t task = blockIdx.x; task < mla_slots(&a) * a.heads; task += gridDim.x) {
+        MlaRows span = mla_span(&a, task, true);
+        if (span.length == 0) continue;
+        if (BACKWARD) find_shifts(a, span);
+        for (int top = 0; top < a.size; top += SLAB)
+            for (int left = 0; left < a.size; left += SLAB)
+                summarise<BACKWARD>(a, span, top, left, shared);
+    }
+}
+
+// Step 2. A thread takes one element down a sequence's summaries, reading several at a time.
+__global__ void add_up_kernel(const __grid_constant__ LiteMlaArgs a, bool backward) {
+    constexpr int BATCH = 8;
+    int64_t size = mla_summary_size(&a), stride = (backward ? -a.heads : a.heads) * size;
+    for_each_element(a.sequences * a.heads, size, [&](int64_t task, int64_t element) {
+        MlaRows sequence = mla_sequence(&a, task / a.heads, task % a.heads);
+        int64_t spans = divide_up(sequence.length, mla_span_rows(&a));
+        float *first = floats(backward ? a.d_summaries : a.summaries) + sequence.summary + element;
+        float *at = backward ? first - (spans - 1) * stride : first, total = 0, own[BATCH];
+        for (int64_t left = spans; left > 0; left -= BATCH, at += BATCH * stride) {
+#pragma unroll
+            for (int i = 0; i < BATCH; i++) own[i] = i < left ? at[i * stride] : 0;
+#pragma unroll
+            for (int i = 0; i < BATCH; i++) {
+                if (a.causal && i < left) at[i * stride] = total;
+                total += own[i];
+            }
+        }
+        if (!a.causal && spans > 1) *first = total;
+    });
+}
+
+// Step 3.
+
+// A number for each of the two tokens that a lane's entries of a fragment belong to.
+struct PerToken {
+    float at[2];
+
+    __device__ float &of(int entry) {
+        return at[entry / 2 % 2];
+    }
+    static __device__ int token(int which) {
+        return warp_row() + Fragment<CHUNK>::row(2 * which);
+    }
+};
+
+__device__ PerToken own_statistics(const LiteMlaArgs &a, void *all, const MlaRows &chunk) {
+    return {{statistic_or_zero(a, all, chunk, PerToken::token(0)),
+             statistic_or_zero(a, all, chunk, PerToken::token(1))}};
+}
+
+// Fills shared.square with masked(own other^T). Returns this lane's share of each row's total.
+template <MlaPass PASS, int SLAB>
+__device__ PerToken form_weights(const LiteMlaArgs &a, const MlaRows &chunk, Shared<SLAB> &shared) {
+    Fragment<CHUNK> weights = {};
+    for (int depth = 0; depth < a.size; depth += SLAB) {
+        load_slab(a, mla_roles(PASS).own, chunk, depth, shared.own);
+        load_slab(a, mla_roles(PASS).other, chunk, depth, shared.other);
+        __syncthreads();
+        multiply<true>(weights, shared.own, shared.other);
+        __syncthreads();
+    }
+    PerToken totals = {};
+#pragma unroll
+    for (int e = 0; e < weights.ENTRIES; e++) {
+        int row = warp_row() + weights.row(e), column = weights.column(e);
+        if (PASS == MLA_DQ || PASS == MLA_DK)
+            weights.at[e] += statistic_or_zero(a, a.shifts, chunk, PASS == MLA_DQ ? row : column);
+        bool seen = mla_looks_ahead(PASS) ? column >= row : column <= row;
+        real weight = shared.square.at[row][column] = real(seen ? weights.at[e] : 0);
+        totals.of(e) += float(weight);
+    }
+    return totals;
+}
+
+// sums += own * the summary, for the result's columns from `first` on. The first slab of out also
+// adds to `totals`.
+template <MlaPass PASS, int SLAB>
+__device__ void add_summary(const LiteMlaArgs &a, const MlaRows &chunk, int first,
+                            Fragment<SLAB> &sums, PerToken &totals, Shared<SLAB> &shared) {
+    constexpr bool ACROSS = PASS == MLA_OUT || PASS == MLA_DV;
+    const float *summary =
+        floats(mla_looks_ahead(PASS) ? a.d_summaries : a.summaries) + chunk.summary;
+    PerToken factors = PASS == MLA_DQ ? own_statistics(a, a.shifts, chunk) : PerToken{{1, 1}};
+    for (int depth = 0; depth < a.size; depth += SLAB) {
+        int left = ACROSS ? depth : first, column = left + threadIdx.x;
+        if (PASS != MLA_DV && threadIdx.x < SLAB)
+            shared.last[threadIdx.x] =
+                column < a.size ? summary[a.size * mla_pitch(&a) + column] : 0;
+        load_slab(a, mla_roles(PASS).own, chunk, depth, shared.own);
+        load_summary(a, summary, ACROSS ? first : depth, left, shared.other);
+        __syncthreads();
+        multiply<ACROSS>(sums, shared.own, shared.other);
+#pragma unroll
+        for (int e = 0; e < sums.ENTRIES; e++) {
+            int row = warp_row() + sums.row(e), at = sums.column(e);
+            if (PASS == MLA_OUT && first == 0)
+                totals.of(e) += float(shared.own.at[row][at]) * shared.last[at];
+            if (!ACROSS && depth == 0) sums.at[e] += factors.of(e) * shared.last[at];
+        }
+        __syncthreads();
+    }
+}
+
+// Four neighbouring lanes hold shares of a token's total.
+__device__ PerToken find_scales(const LiteMlaArgs &a, const MlaRows &chunk, PerToken totals) {
+#pragma unroll
+    for (int which = 0; which < 2; which++) {
+        float &x = totals.at[which];
+        x += __shfl_xor_sync(ALL_LANES, x, 1);
+        x += __shfl_xor_sync(ALL_LANES, x, 2);
+        x = 1 / (x + float(a.eps));
+        if (lane() % 4 == 0 && PerToken::token(which) < chunk.length)
+            statistic(a, a.scales, chunk, PerToken::token(which)) = x;
+    }
+    return totals;
+}
+
+// By way of a tile, so that memory sees whole packs.
+template <MlaPass PASS, int SLAB>
+__device__ void store_result(const LiteMlaArgs &a, const MlaRows &chunk, int first,
+                             const Fragment<SLAB> &sums, PerToken scales, Tile<CHUNK, SLAB> &tile) {
+#pragma unroll
+    for (int e = 0; e < sums.ENTRIES; e++)
+        tile.at[warp_row() + sums.row(e)][sums.column(e)] = real(scales.of(e) * sums.at[e]);
+    __syncthreads();
+    auto count = [&](int i, int column) {
+        return i < chunk.length ? int(a.size) - first - column : 0;
+    };
+    move_packs<CHUNK, SLAB>(
+        [&](int i, int column) {
+            Pack result = load_pack(&tile.at[i][column]);
+            if (PASS == MLA_OUT || PASS == MLA_DV) return result;
+            Pack value =
+                load_pack(head_row(a, a.qkv, PASS, chunk, i) + first + column, count(i, column));
+#pragma unroll
+            for (int c = 0; c < PACK; c++) result.at[c] = value.at[c] > 0 ? result.at[c] : 0;
+            return result;
+        },
+        [&](int i, int column, const Pack &result) {
+            real *row = PASS == MLA_OUT ? head_row(a, a.out, 0, chunk, i)
+                                        : head_row(a, a.d_qkv, PASS, chunk, i);
+            store_pack(row + first + column, result, count(i, column));
+        });
+    __syncthreads();
+}
+
+template <MlaPass PASS, bool CAUSAL, int SLAB>
+__device__ void apply(const LiteMlaArgs &a, const MlaRows &chunk, Shared<SLAB> &shared) {
+    PerToken totals = CAUSAL ? form_weights<PASS>(a, chunk, shared) : PerToken{};
+    PerToken scales = PASS == MLA_DQ ? own_statistics(a, a.scales, chunk) : PerToken{{1, 1}};
+    for (int first = 0; first < a.size; first += SLAB) {
+        Fragment<SLAB> sums = {};
+        add_summary<PASS>(a, chunk, first, sums, totals, shared);
+        if (CAUSAL) {
+            load_slab(a, mla_roles(PASS).mixed, chunk, first, shared.other);
+            __syncthreads();
+            multiply<false>(sums, shared.square, shared.other);
+        }
+        if (PASS == MLA_OUT && first == 0) scales = find_scales(a, chunk, totals);
+        store_result<PASS>(a, chunk, first, sums, scales, shared.own);
+    }
+}
+
+__device__ void zero_spare_rows(const LiteMlaArgs &a, fg_rows result, int64_t width) {
+    int64_t used = mla_used_rows(&a);
+    for_each_element(a.rows - used, width,
+                     [&](int64_t row, int64_t column) { put(result, used + row, column, 0); });
+}
+
+template <bool BACKWARD, bool CAUSAL, int SLAB>
+__global__ void __launch_bounds__(THREADS) apply_kernel(const __grid_constant__ LiteMlaArgs a) {
+    __shared__ Shared<SLAB> shared;
+    for (int64_t task = blockIdx.x; task < mla_slots(&a) * a.heads; task += gridDim.x) {
+        MlaRows span = mla_span(&a, task, CAUSAL);
+        for (int first = 0; first < span.length; first += CHUNK) {
+            MlaRows chunk = mla_chunk(span, first);
+            if constexpr (BACKWARD) {
+                apply<MLA_DQ, CAUSAL>(a, chunk, shared);
+                apply<MLA_DK, CAUSAL>(a, chunk, shared);
+                apply<MLA_DV, CAUSAL>(a, chunk, shared);
+            } else {
+                apply<MLA_OUT, CAUSAL>(a, chunk, shared);
+            }
+        }
+    }
+    zero_spare_rows(a, BACKWARD ? a.d_qkv : a.out, (BACKWARD ? 3 : 1) * a.heads * a.size);
+}
+
+template <bool BACKWARD, int SLAB>
+void launch_steps(const LiteMlaArgs &a, const fg_queue *queue) {
+    unsigned blocks = smaller(larger(mla_slots(&a) * a.heads, 1), MAX_BLOCKS);
+    auto third =
+        a.causal ? apply_kernel<BACKWARD, true, SLAB> : apply_kernel<BACKWARD, false, SLAB>;
+    summarise_kernel<BACKWARD, SLAB><<<blocks, THREADS, 0, stream_of(queue)>>>(a);
+    launch(add_up_kernel, a.sequences * a.heads * mla_summary_size(&a), queue, a, BACKWARD);
+    third<<<blocks, THREADS, 0, stream_of(queue)>>>(a);
+}
+
+template <bool BACKWARD>
+void lite_mla(const void *arguments, fg_queue *queue) {
+    constexpr int NARROW = 32,
+                  WIDE = 128 / sizeof(real); // the most that static shared memory holds
+    const auto &a = arguments_as<LiteMlaArgs>(arguments);
+    queue->variant = sizeof(real) == 2 ? "tensor cores" : "f32";
+    (a.size <= NARROW ? launch_steps<BACKWARD, NARROW> : launch_steps<BACKWARD, WIDE>)(a, queue);
+}
+
+} // namespace
+
+extern "C" const fg_kernel KERNEL_TABLE(lite_mla)[] = {
+    {"lite_mla_forward", lite_mla<false>}, {"lite_mla_backward", lite_mla<true>}, {}};

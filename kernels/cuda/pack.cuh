@@ -1,0 +1,62 @@
+// Neighbouring elements that one instruction can move, for kernels that memory limits.
+#ifndef KERNELS_CUDA_PACK_CUH
+#define KERNELS_CUDA_PACK_CUH
+
+#include "real.cuh"
+
+namespace {
+
+constexpr int PACK = 16 / sizeof(real);
+
+struct Pack {
+    float at[PACK];
+};
+
+template <class T>
+struct alignas(16) StoredPack {
+    T at[PACK];
+};
+
+inline __device__ bool is_whole_pack(const void *address, int64_t count) {
+    return count >= PACK && reinterpret_cast<uintptr_t>(address) % 16 == 0;
+}
+
+// Reads no more than `count` elements, which may be 0 or less; the rest of the pack is zero.
+template <class T>
+__device__ Pack load_pack(const T *from, int64_t count = PACK) {
+    Pack pack;
+    if (is_whole_pack(from, count)) {
+        StoredPack<T> stored = *reinterpret_cast<const StoredPack<T> *>(from);
+#pragma unroll
+        for (int i = 0; i < PACK; i++) pack.at[i] = float(stored.at[i]);
+    } else {
+#pragma unroll
+        for (int i = 0; i < PACK; i++) pack.at[i] = i < count ? float(from[i]) : 0;
+    }
+    return pack;
+}
+
+// Writes no more than `count` elements.
+template <class T>
+__device__ void store_pack(T *to, const Pack &pack, int64_t count = PACK) {
+    StoredPack<T> stored;
+#pragma unroll
+    for (int i = 0; i < PACK; i++) stored.at[i] = T(pack.at[i]);
+    if (is_whole_pack(to, count)) {
+        *reinterpret_cast<StoredPack<T> *>(to) = stored;
+    } else {
+#pragma unroll
+        for (int i = 0; i < PACK; i++)
+            if (i < count) to[i] = stored.at[i];
+    }
+}
+
+inline __device__ Pack operator+(Pack a, const Pack &b) {
+#pragma unroll
+    for (int i = 0; i < PACK; i++) a.at[i] += b.at[i];
+    return a;
+}
+
+} // namespace
+
+#endif
