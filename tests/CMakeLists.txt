@@ -3,7 +3,7 @@ pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 # FOLDER/NAME.c defines FOLDER_NAME_tests(). GPU suites have tests that run on CUDA as well.
 set(gpu_suites
   runtime/graph runtime/memory runtime/parameters runtime/tape runtime/tensor
-  ops/descriptors ops/hstu ops/plain ops/random
+  ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random ops/swiglu
   train/metrics train/optimizer train/trainer)
 set(suites ${gpu_suites}
   runtime/gradcheck runtime/safetensors train/data cli/commands)
