@@ -50,7 +50,26 @@ static bool claim_fresh_columns(Adjoint *adjoint, Layout place) {
     return true;
 }
 
+bool fg_adjoint_borrow(Adjoint *adjoint, Window cotangent) {
+    Layout layout = cotangent.layout;
+    bool vacant = !adjoint->sum.buffer && !adjoint->spent && !adjoint->leaf;
+    bool alike = cotangent.dtype == adjoint->sum.dtype && layout.count == adjoint->sum.layout.count;
+    if (!vacant || !alike || !fg_is_dense(layout) || layout.offset != 0) return false;
+    adjoint->sum.buffer = fg_buffer_retain(cotangent.buffer);
+    adjoint->complete = adjoint->borrowed = true;
+    return true;
+}
+
+static void stop_borrowing(fg_context *fg, Adjoint *adjoint) {
+    Window borrowed = adjoint->sum;
+    adjoint->sum = fg_window_new(fg, borrowed.dtype, borrowed.layout.count);
+    fg_window_copy(fg, adjoint->sum, borrowed, false);
+    fg_buffer_release(fg, borrowed.buffer);
+    adjoint->borrowed = false;
+}
+
 bool fg_adjoint_claim(fg_context *fg, Adjoint *adjoint, Layout place) {
+    if (adjoint->borrowed && !adjoint->spent) stop_borrowing(fg, adjoint);
     allocate(fg, adjoint);
     if (!adjoint->complete && claim_fresh_columns(adjoint, place)) return false;
     fg_adjoint_complete(fg, adjoint);

@@ -20,6 +20,7 @@ typedef struct {
     bool leaf;     // no node made it, so its sum stays for the user
     bool spent;    // its node has run
     bool complete; // every element of the sum holds a value
+    bool borrowed; // the sum is a caller's cotangent, so is copied before any write
 
     // Until it is complete: the columns written, in order, seeing it as rows of `pitch`.
     int64_t pitch;
@@ -35,6 +36,9 @@ Window fg_adjoint_window(const Adjoint *adjoint, Layout place);
 
 // Announces a write to all of `place`. Returns whether the writer must add.
 bool fg_adjoint_claim(fg_context *fg, Adjoint *adjoint, Layout place);
+
+// Makes `cotangent` the whole sum, without a copy. False if it cannot be that.
+bool fg_adjoint_borrow(Adjoint *adjoint, Window cotangent);
 
 // Adds `gradient` at `place`, taking over the caller's reference to its buffer.
 void fg_adjoint_deposit(fg_context *fg, Adjoint *adjoint, Layout place, Window gradient);

@@ -81,6 +81,13 @@ static bool walk(fg_context *fg) {
     return !fg_error(fg);
 }
 
+static bool is_gradient(const fg_context *fg, const Buffer *buffer) {
+    for (const fg_node *node = fg->tape.newest; node; node = node->older)
+        for (const Port *port = node->inputs; port < node->inputs + FG_MAX_INPUTS; port++)
+            if (port->adjoint && port->adjoint->sum.buffer == buffer) return true;
+    return false;
+}
+
 // Starts a gradient at `output`: the cotangent, or ones if there is none.
 static bool seed(fg_context *fg, fg_tensor output, const fg_tensor *cotangent) {
     Tensor y, dy = {0};
@@ -93,6 +100,9 @@ static bool seed(fg_context *fg, fg_tensor output, const fg_tensor *cotangent) {
     if (cotangent ? !fg_same_shape(y.shape, dy.shape) : y.values.layout.count != 1)
         return fg_fail(fg, "backward: an output of shape %s has a cotangent of shape %s",
                        fg_show_shape(y.shape).text, fg_show_shape(dy.shape).text);
+    // A gradient could change under its borrower, while the pass adds to it.
+    if (cotangent && !is_gradient(fg, dy.values.buffer) && fg_adjoint_borrow(y.adjoint, dy.values))
+        return true;
     bool add = fg_adjoint_claim(fg, y.adjoint, y.values.layout);
     Window gradient = fg_adjoint_window(y.adjoint, y.values.layout);
     if (cotangent)

@@ -136,7 +136,7 @@ fg_draw fg_node_draw(fg_node *node);
 // Whether an input needs a gradient. Forward may ask too, to save no more than it must.
 bool fg_needs_gradient(const fg_node *node, int input);
 
-// The gradient arriving at an output; zeros if none did.
+// The gradient arriving at an output, to be read only; zeros if none did.
 fg_rows fg_cotangent(fg_node *node, int output);
 
 // Where an input's gradient goes. The caller must write every element, obeying `add`.

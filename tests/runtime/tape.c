@@ -129,9 +129,37 @@ START_TEST(no_kernel_runs_for_a_gradient_that_nobody_needs) {
     ck_assert_ptr_null(fg_kernel_variant(fg, "scatter"));
 }
 
+START_TEST(a_cotangent_is_copied_only_to_be_added_to) {
+    fg_context *fg = open_backend(_i);
+    fg_tensor x = leaf_of(fg, fg_shape1(2), (double[]){1, 2}), y = fg_scale(x, 3);
+    fg_tensor dy = tensor_of(fg, fg_shape1(2), (double[]){5, 7});
+    fg_zero_grad(x);
+    fg_reset_peak(fg);
+    fg_backward_from(&y, &dy, 1);
+    ck_assert_uint_eq(fg_memory_use(fg).peak, fg_memory_use(fg).live);
+
+    fg_tensor chain[2] = {fg_scale(x, 2)};
+    chain[1] = fg_scale(chain[0], 3);
+    fg_backward_from(chain, (fg_tensor[]){dy, dy}, 2);
+    expect_exactly("dy", dy, (double[]){5, 7});
+    expect_exactly("dx", fg_grad(x), (double[]){55, 77});
+}
+
+START_TEST(a_gradient_may_be_a_cotangent_of_the_pass_that_adds_to_it) {
+    fg_context *fg = open_backend(_i);
+    fg_tensor x = leaf_of(fg, fg_shape1(1), (double[]){1}), dx = fg_grad(x);
+    fg_tensor outputs[2] = {fg_scale(x, 2)};
+    outputs[1] = fg_scale(x, 3);
+    fg_fill(dx, 1);
+    fg_backward_from(outputs, (fg_tensor[]){dx, dx}, 2);
+    expect_exactly("dx", dx, (double[]){6});
+}
+
 void runtime_tape_tests(Tests *tests) {
     add_on_backends(tests, a_value_used_twice_accumulates);
     add_on_cpu(tests, the_tape_grows);
+    add_on_backends(tests, a_cotangent_is_copied_only_to_be_added_to);
+    add_on_backends(tests, a_gradient_may_be_a_cotangent_of_the_pass_that_adds_to_it);
     add_on_backends(tests, gradients_of_views_land_in_their_source);
     add_on_backends(tests, unused_outputs_and_inputs_have_zero_gradients);
     add_on_cpu(tests, saved_tensors_are_released_during_backward);
