@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { CACHE_LINE = 64, WORKSPACE_PER_THREAD = 1 << 20 };
@@ -83,6 +84,16 @@ static const char *replay(Stream *stream, void *graph) {
     return queue->error;
 }
 
+static const char *timed_replay(Stream *stream, void *graph, double *milliseconds) {
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    const char *complaint = replay(stream, graph);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    *milliseconds =
+        (double)(end.tv_sec - start.tv_sec) * 1e3 + (double)(end.tv_nsec - start.tv_nsec) / 1e6;
+    return complaint;
+}
+
 static void free_graph(void *graph) {
     for (Launch *launch = ((Recording *)graph)->first, *next = NULL; launch; launch = next) {
         next = launch->next;
@@ -104,5 +115,6 @@ const Device fg_cpu_device = {
     .begin_capture = begin_capture,
     .end_capture = end_capture,
     .replay = replay,
+    .timed_replay = timed_replay,
     .free_graph = free_graph,
 };

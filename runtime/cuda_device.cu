@@ -154,6 +154,22 @@ const char *replay(Stream *stream, void *graph) {
     return complaint(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph), native(stream)));
 }
 
+const char *timed_replay(Stream *stream, void *graph, double *milliseconds) {
+    cudaEvent_t start = nullptr, end = nullptr;
+    float elapsed = 0;
+    cudaError_t status = cudaEventCreate(&start);
+    if (!status) status = cudaEventCreate(&end);
+    if (!status) status = cudaEventRecord(start, native(stream));
+    if (!status) status = cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph), native(stream));
+    if (!status) status = cudaEventRecord(end, native(stream));
+    if (!status) status = cudaEventSynchronize(end);
+    if (!status) status = cudaEventElapsedTime(&elapsed, start, end);
+    if (start) cudaEventDestroy(start);
+    if (end) cudaEventDestroy(end);
+    *milliseconds = elapsed;
+    return complaint(status);
+}
+
 void free_graph(void *graph) {
     cudaGraphExecDestroy(static_cast<cudaGraphExec_t>(graph));
 }
@@ -171,6 +187,7 @@ const Device cuda_device = {
     .begin_capture = begin_capture,
     .end_capture = end_capture,
     .replay = replay,
+    .timed_replay = timed_replay,
     .free_graph = free_graph,
 };
 

@@ -47,6 +47,7 @@ typedef struct {
     const char *(*begin_capture)(Stream *stream);
     const char *(*end_capture)(Stream *stream, void **graph);
     const char *(*replay)(Stream *stream, void *graph);
+    const char *(*timed_replay)(Stream *stream, void *graph, double *milliseconds); // waits
     void (*free_graph)(void *graph);
 } Device;
 

@@ -1,5 +1,6 @@
 // Capture and replay.
 #include "context.h"
+#include <math.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -76,7 +77,7 @@ fg_graph *fg_capture(fg_context *fg, void (*work)(void *user), void *user) {
     return fg_check_device(fg, "fg_capture", complaint) ? graph : NULL;
 }
 
-bool fg_replay(fg_graph *graph) {
+static bool replay(fg_graph *graph, double *milliseconds) {
     fg_context *fg = graph ? graph->context : NULL;
     if (!fg || !fg_check_not_capturing(fg, "fg_replay")) return false;
     Randomness *random = &fg->random;
@@ -86,9 +87,20 @@ bool fg_replay(fg_graph *graph) {
     random->base_value = random->draws;
     for (size_t i = 0; i < graph->held_count; i++)
         graph->held[i].buffer->version += graph->held[i].writes;
-    const char *complaint = fg->device->replay(&fg->stream, graph->recording);
+    const char *complaint =
+        milliseconds ? fg->device->timed_replay(&fg->stream, graph->recording, milliseconds)
+                     : fg->device->replay(&fg->stream, graph->recording);
     if (!fg_check_device(fg, "fg_replay", complaint)) return false;
     return fg->device->kind != FG_CPU || fg_check_fault(fg);
+}
+
+bool fg_replay(fg_graph *graph) {
+    return replay(graph, NULL);
+}
+
+double fg_timed_replay(fg_graph *graph) {
+    double milliseconds = 0;
+    return replay(graph, &milliseconds) ? milliseconds : NAN;
 }
 
 void fg_graphs_close(fg_context *fg) {

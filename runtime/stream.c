@@ -62,3 +62,7 @@ const char *fg_kernel_variant(const fg_context *fg, const char *name) {
     size_t at = find_launch(fg, name);
     return at < fg->launched_count ? fg->launched[at].variant : NULL;
 }
+
+const char *fg_launched_kernel(const fg_context *fg, int index) {
+    return fg && (size_t)index < fg->launched_count ? fg->launched[index].name : NULL;
+}

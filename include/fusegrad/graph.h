@@ -21,6 +21,9 @@ fg_graph *fg_capture(fg_context *fg, void (*work)(void *user), void *user);
 // Has the effect that calling `work` now would have, fresh random numbers included.
 bool fg_replay(fg_graph *graph);
 
+// Replays and waits. Returns the milliseconds that the device took over the graph; NaN on failure.
+double fg_timed_replay(fg_graph *graph);
+
 #ifdef __cplusplus
 }
 #endif

@@ -88,6 +88,9 @@ void fg_launch(fg_context *fg, fg_kernel kernel, const void *arguments, size_t s
 // The variant that served the latest launch of this name ("avx2", "tensor cores"), or NULL.
 const char *fg_kernel_variant(const fg_context *fg, const char *name);
 
+// The names launched so far, each once, in order of first launch. NULL after the last.
+const char *fg_launched_kernel(const fg_context *fg, int index);
+
 #ifdef __cplusplus
 }
 #endif
