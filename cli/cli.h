@@ -50,5 +50,6 @@ void print_json(json_t *object);
 int train_command(int argc, char **argv);
 int op_command(int argc, char **argv);
 int gradcheck_command(int argc, char **argv);
+int bench_command(int argc, char **argv);
 
 #endif

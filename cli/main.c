@@ -11,6 +11,7 @@ static const struct {
     {"train", "train a recommender, and test it beside two baselines", train_command},
     {"gradcheck", "hold backward passes against finite differences", gradcheck_command},
     {"op", "run one op, forward and backward, on a safetensors file", op_command},
+    {"bench", "check an op's results, then time it", bench_command},
 };
 
 enum { COMMANDS = sizeof commands / sizeof *commands };

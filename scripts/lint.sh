@@ -8,12 +8,20 @@ cd "$root"
 missing=()
 for tool in clang-format clang-tidy shellcheck g++ jq; do has_command $tool || missing+=("$tool"); done
 echo '#include <omp.h>' | clang -fopenmp -E - >/dev/null 2>&1 || missing+=(clang libomp-dev)
+python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 install_packages "${missing[@]}"
 install_dependencies tests
 
 sources() { git ls-files --cached --others --exclude-standard -z "$@"; }
 sources '*.c' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
 sources '*.sh' .ci/run | xargs -0 shellcheck
+
+venv=$build/venv
+[[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+"$venv/bin/ruff" format --quiet --no-cache --diff bench
+"$venv/bin/ruff" check --quiet --no-cache bench
+"$venv/bin/mypy" --no-error-summary --config-file bench/pyproject.toml --cache-dir "$venv/cache" bench
 
 strict=(-Iinclude -Wall -Wextra -Wpedantic -Werror -fsyntax-only)
 for header in include/fusegrad/*.h; do

@@ -125,11 +125,37 @@ START_TEST(gradcheck_fails_when_differences_disagree) {
     ck_assert(strstr(result.out, "FAILED at index") && strstr(result.err, "disagree"));
 }
 
+START_TEST(bench_checks_and_times) {
+    Result result = run("bench swiglu '...=256 D=64 F=256 O=64 w1 w2' --device cpu --json");
+    ck_assert_int_eq(result.status, 0);
+    json_t *line = json_loads(result.out, 0, NULL);
+    const char *name = NULL, *kernel = NULL;
+    double forward = 0, total = 0, peak = 0, error = 0;
+    ck_assert_int_eq(json_unpack(line, "{s:s, s:F, s:F, s:F, s:F, s:s}", "case", &name,
+                                 "forward_ms", &forward, "total_ms", &total, "peak_mib", &peak,
+                                 "error", &error, "kernel", &kernel),
+                     0);
+    ck_assert(forward > 0 && total > 0 && error > 0 && error < 1e-5);
+    ck_assert_double_eq(peak, 0.5 + 0.25 + 5 * 0.0625); // the halves, hidden, y and four gradients
+    ck_assert_str_eq(kernel, fg_config_of(open_backend(CPU_F32)).cpu_level);
+    json_decref(line);
+    ck_assert_ptr_nonnull(strstr(run("bench H3 --device cpu --repeats 1").out, "hstu_attention"));
+}
+
+// Such a factor overflows f32, but not the f64 that it is checked against.
+START_TEST(bench_times_nothing_that_is_wrong) {
+    expect_refusal("bench scale '...=40 factor=1e39' --device cpu --json", 1, "y is off by");
+    expect_refusal("bench linear", 2, "linear has no standard case");
+    expect_refusal("bench S9", 2, "unknown op 'S9'");
+}
+
 void cli_commands_tests(Tests *tests) {
     add_on_cpu(tests, wrong_usage_exits_with_2);
     add_on_cpu(tests, failures_exit_with_1);
     add_on_cpu(tests, train_reports_and_saves);
     add_on_cpu(tests, op_exchanges_files);
+    add_on_cpu(tests, bench_checks_and_times);
+    add_on_cpu(tests, bench_times_nothing_that_is_wrong);
     add_on_cpu(tests, gradcheck_prints_a_table);
     add_on_cpu(tests, gradcheck_fails_when_differences_disagree);
 }
