@@ -43,6 +43,10 @@ static void check_example(Tally *tally, const fg_op *op, const char *example) {
     fg_scope_close(scope);
 }
 
+static bool has_gradient(const fg_op *op) {
+    return op->backward || op->compose;
+}
+
 static void check_op(Tally *tally, const fg_op *op, const char *example) {
     if (example) check_example(tally, op, example);
     for (int i = 0; !example && op->examples && op->examples[i]; i++)
@@ -71,10 +75,13 @@ int gradcheck_command(int argc, char **argv) {
     if (status != KEEP_GOING) return status;
     const fg_op *only = operands[0] ? fg_find_op(operands[0]) : NULL;
     if (operands[0] && !only) return unknown_op(operands[0]);
+    if (only && !has_gradient(only))
+        return wrong_usage("gradcheck", "%s has no backward pass of its own to check", only->name);
 
     Tally tally = {fg_open(config), json ? json_array() : NULL};
     for (int i = 0; fg_op_at(i); i++)
-        if (!only || only == fg_op_at(i)) check_op(&tally, fg_op_at(i), operands[1]);
+        if (has_gradient(fg_op_at(i)) && (!only || only == fg_op_at(i)))
+            check_op(&tally, fg_op_at(i), operands[1]);
     if (!fg_error(tally.fg) && json)
         print_json(json_pack("{s:i, s:i, s:O}", "passed", tally.passed, "failed", tally.failed,
                              "gradients", tally.rows));

@@ -61,6 +61,8 @@ static bool run_backward(Run *run) {
         int output = find_cotangent(run->op, entry.name);
         if (output < 0) continue;
         fg_tensor y = outputs[count] = run->outputs.at[output];
+        if (fg_is_absent(y))
+            fg_fail(run->fg, "%s: these options give no output for %s", run->op->name, entry.name);
         fg_archive_expect(run->archive, entry.name, y);
         cotangents[count++] = fg_archive_tensor(run->archive, entry.name, fg_dtype_of(y));
     }

@@ -1,6 +1,8 @@
 # A new family of kernels is F.h, cpu/F.c, cuda/F.cu and its name here.
 set(families adamw embedding history hstu loss matmul norm pointwise reduce)
 
+list(APPEND families chunks conv decay delta_inputs delta_scores delta_solve delta_state)
+
 set(declarations "")
 set(rows "")
 

@@ -14,7 +14,7 @@ static const double COSINE_EPS = 1e-12;
 typedef struct {
     fg_recommender_options options;
     fg_tensor items, positions;
-    fg_hstu_layer *layers;
+    fg_layer *layers;
 } Recommender;
 
 static fg_tensor embed(const Recommender *model, const fg_batch *batch) {
@@ -29,7 +29,7 @@ static fg_tensor encode(void *state, const fg_batch *batch) {
     fg_scope scope = fg_scope_open(model->items.context);
     fg_tensor x = embed(model, batch);
     for (int i = 0; i < model->options.blocks; i++)
-        x = fg_run_hstu_layer(&model->layers[i], x, batch->sequences);
+        x = fg_run_layer(model->layers[i], x, batch->sequences);
     return fg_scope_return(scope, fg_l2_norm(x, COSINE_EPS));
 }
 
@@ -65,12 +65,12 @@ static void make_parameters(Recommender *model, fg_parameters *set) {
     model->items = fg_parameter(set, "items", fg_shape2(options.items, options.dim),
                                 (fg_init){.truncated_normal = 0.02});
     model->positions = fg_parameter(set, "positions", fg_shape2(length, options.dim), xavier);
-    fg_hstu_layer_options layer = {options.dim, length, options.heads, options.dropout,
-                                   options.time_bias};
+    fg_layer_options layer = {options.layer, options.dim,     options.heads,
+                              length,        options.dropout, .time_bias = options.time_bias};
     for (int i = 0; i < options.blocks && !fg_error(model->items.context); i++) {
         char name[32];
         snprintf(name, sizeof name, "blocks.%d", i);
-        model->layers[i] = fg_make_hstu_layer(set, name, layer);
+        model->layers[i] = fg_make_layer(set, name, layer);
     }
 }
 
@@ -78,7 +78,7 @@ fg_model fg_recommender(fg_context *fg, fg_recommender_options options) {
     if (!settle_options(fg, &options)) return (fg_model){0};
     fg_parameters *set = fg_parameters_new(fg);
     Recommender *model = fg_allocate(fg, 1, sizeof *model);
-    fg_hstu_layer *layers = fg_allocate(fg, (size_t)options.blocks, sizeof *layers);
+    fg_layer *layers = fg_allocate(fg, (size_t)options.blocks, sizeof *layers);
     if (!model || !layers) return (fg_model){0};
     *model = (Recommender){.options = options, .layers = layers};
     make_parameters(model, set);

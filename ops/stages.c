@@ -27,6 +27,10 @@ fg_rows fg_columns_from(fg_rows rows, fg_dtype dtype, int64_t column) {
     return rows;
 }
 
+int64_t fg_row_parts(int64_t rows) {
+    return smaller(rows / 32 + 1, 1024);
+}
+
 void fg_run_map(fg_node *node, MapArgs args) {
     if (args.y.data) fg_run_kernel(node, "map", &args, sizeof args);
 }
@@ -88,7 +92,7 @@ void fg_norm_backward(fg_node *node, NormBackwardArgs args, int weight, int bias
     int64_t width = args.forward.width;
     fg_rows d_weight = gradient_if_any(node, weight), d_bias = gradient_if_any(node, bias);
     fg_rows partials = {0};
-    args.parts = smaller(args.forward.rows / 32 + 1, 1024);
+    args.parts = fg_row_parts(args.forward.rows);
     if (d_weight.data || d_bias.data) partials = fg_scratch(node, wide, args.parts, 2 * width);
     args.partials = partials.data;
     fg_run_kernel(node, "norm_backward", &args, sizeof args);

@@ -17,6 +17,9 @@ fg_dtype fg_node_wide(const fg_node *node);
 // The columns of a matrix of `dtype` from `column` on. Absent rows stay absent.
 fg_rows fg_columns_from(fg_rows rows, fg_dtype dtype, int64_t column);
 
+// How many stretches of rows to sum a weight's gradient over, before those sums are added up.
+int64_t fg_row_parts(int64_t rows);
+
 // These do nothing if their destination is absent.
 void fg_run_map(fg_node *node, MapArgs args);
 void fg_run_column_sums(fg_node *node, fg_dtype dtype, fg_rows x, int64_t rows, int64_t width,

@@ -18,10 +18,7 @@ static bool complain_of_shape(fg_node *node, int input, int symbol) {
 // The input's values as kernels can read them: the tensor's own, or else a dense copy.
 static Window readable(fg_node *node, int input, Window values) {
     const fg_port *port = &node->op->inputs[input];
-    bool usable = port->role == FG_INDEX || port->updated
-                      ? fg_is_dense(values.layout)
-                      : fg_has_rows(values.layout, node->inputs[input].width);
-    if (usable) {
+    if (fg_port_takes(node, input, values.layout)) {
         fg_buffer_retain(values.buffer);
         return values;
     }

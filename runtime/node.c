@@ -64,6 +64,12 @@ bool fg_derive_size(fg_node *node, char letter, int64_t size, const char *formul
     return true;
 }
 
+bool fg_port_takes(const fg_node *node, int input, Layout layout) {
+    const fg_port *port = &node->op->inputs[input];
+    if (port->role == FG_INDEX || port->dense || port->updated) return fg_is_dense(layout);
+    return fg_has_rows(layout, node->inputs[input].width);
+}
+
 static fg_rows rows_of(fg_node *node, Window window, int64_t width) {
     if (fg_error(node->context)) return (fg_rows){0};
     return (fg_rows){.data = fg_window_address(node->context, window),
@@ -161,7 +167,7 @@ static Window destination(fg_node *node, int input, bool *add) {
     Port *port = &node->inputs[input];
     fg_dtype dtype = port->values.dtype;
     if (node->op->inputs[input].role == FG_WEIGHT) dtype = fg_wide(dtype);
-    if (dtype == port->adjoint->sum.dtype && fg_has_rows(port->place, port->width) &&
+    if (dtype == port->adjoint->sum.dtype && fg_port_takes(node, input, port->place) &&
         !collides(node, port)) {
         port->claimed = true;
         *add = fg_adjoint_claim(node->context, port->adjoint, port->place);

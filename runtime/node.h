@@ -38,6 +38,9 @@ struct fg_node {
     fg_node *older;
 };
 
+// Whether kernels can work in place on an input, or its gradient, of this layout.
+bool fg_port_takes(const fg_node *node, int input, Layout layout);
+
 void fg_node_free_scratch(fg_node *node);
 void fg_node_free(fg_node *node);
 

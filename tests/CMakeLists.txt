@@ -5,6 +5,7 @@ set(gpu_suites
   runtime/graph runtime/memory runtime/parameters runtime/tape runtime/tensor
   ops/descriptors ops/hstu ops/plain ops/random
   train/metrics train/optimizer train/trainer)
+list(APPEND gpu_suites ops/delta models/layers)
 set(suites ${gpu_suites}
   runtime/gradcheck runtime/safetensors train/data cli/commands)
 

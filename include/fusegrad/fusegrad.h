@@ -4,6 +4,7 @@
 
 #include <fusegrad/context.h>
 #include <fusegrad/data.h>
+#include <fusegrad/delta.h>
 #include <fusegrad/gradcheck.h>
 #include <fusegrad/graph.h>
 #include <fusegrad/hstu.h>

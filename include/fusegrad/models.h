@@ -9,26 +9,37 @@
 extern "C" {
 #endif
 
-// An HSTU block. Its fields may be changed between calls.
-typedef struct {
-    fg_hstu_projection projection;
-    fg_hstu_options attention;
-    fg_hstu_gate gate;
-} fg_hstu_layer;
+// docs/layers.md describes each.
+typedef enum {
+    FG_HSTU,            // as published
+    FG_HSTU_PRODUCTION, // with norm weights, a projection bias, and SiLU on u only
+    FG_LITE_MLA,        // these three end in a SwiGLU feed-forward
+    FG_GATED_DELTA_NET,
+    FG_KDA,
+} fg_layer_kind;
 
 typedef struct {
-    int dim, max_seq_len; // required
-    int heads;            // must divide dim; default 1
+    fg_layer_kind kind;
+    int dim;         // required
+    int heads;       // must divide dim; default 1
+    int max_seq_len; // required for HSTU, and ignored by the others
     double dropout;
-    bool time_bias; // then batches need times
-} fg_hstu_layer_options;
+    int hidden;      // the feed-forward's width; default 2 * dim
+    bool time_bias;  // HSTU only; then batches need times
+    bool non_causal; // HSTU and LiteMLA only: tokens see ahead, so it cannot learn what comes next
+} fg_layer_options;
 
-// The block as published, with a position bias. Its parameters' names begin with `name`.
-fg_hstu_layer fg_make_hstu_layer(fg_parameters *set, const char *name,
-                                 fg_hstu_layer_options options);
+// Any function from [T, dim] to [T, dim] over a jagged batch. Kinds may be stacked in any order.
+typedef struct {
+    fg_tensor (*run)(const void *state, fg_tensor x, fg_sequences sequences);
+    const void *state;
+} fg_layer;
 
-// x [T, dim] -> [T, dim]
-fg_tensor fg_run_hstu_layer(const fg_hstu_layer *layer, fg_tensor x, fg_sequences sequences);
+// Its parameters' names begin with `name`. It lasts until fg_close.
+fg_layer fg_make_layer(fg_parameters *set, const char *name, fg_layer_options options);
+
+// Runs it in a scope of its own.
+fg_tensor fg_run_layer(fg_layer layer, fg_tensor x, fg_sequences sequences);
 
 // Windows of users' histories, end to end. Each tensor is i64 [T]; a spare row's target is -1.
 typedef struct {
@@ -60,9 +71,10 @@ typedef struct {
     bool time_bias;
     int negatives;      // default 128
     double temperature; // default 0.05
+    fg_layer_kind layer;
 } fg_recommender_options;
 
-// Item and position vectors, HSTU blocks, and a sampled softmax of cosines. Lasts until fg_close.
+// Item and position vectors, blocks, and a sampled softmax of cosines. Lasts until fg_close.
 fg_model fg_recommender(fg_context *fg, fg_recommender_options options);
 
 #ifdef __cplusplus

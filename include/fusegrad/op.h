@@ -32,6 +32,7 @@ typedef struct {
     fg_role role;
     bool optional;
     bool saved;       // backward reads its values
+    bool dense;       // kernels get this input, and its gradient, without gaps between its rows
     bool updated;     // the op writes to this input in place
     const char *rule; // for an index: what its values must obey, quoted when one does not
 } fg_port;

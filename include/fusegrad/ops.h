@@ -39,6 +39,10 @@ fg_tensor fg_l2_norm(fg_tensor x, double eps);
 // table [I, D], indices [...] from 0 to I - 1 -> [..., D]
 fg_tensor fg_embedding(fg_tensor table, fg_tensor indices);
 
+// Mixes each row of x [T, C] with the W - 1 before it in its sequence, channel by channel; the last
+// row of weight [W, C] is for the row itself. Rows after the last of offsets [B + 1] get zeros.
+fg_tensor fg_causal_conv(fg_tensor x, fg_tensor weight, fg_tensor offsets);
+
 // Cuts x along an axis into `count` views, whose `sizes` there must add up to x's.
 void fg_split(fg_tensor x, int axis, const int64_t *sizes, int count, fg_tensor *parts);
 

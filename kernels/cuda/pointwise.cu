@@ -18,7 +18,7 @@ __device__ float apply(Map map, float x, float other, float factor) {
     case MAP_SIGMOID:
         return sigmoid(x);
     case MAP_SOFTPLUS:
-        return fmaxf(x, 0) + log1pf(expf(-fabsf(x)));
+        return softplus(x);
     case MAP_SILU_SLOPE:
         return silu_slope(x, sigmoid(x)) * other;
     case MAP_RELU_SLOPE:

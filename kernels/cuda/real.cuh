@@ -115,6 +115,10 @@ inline __device__ float sigmoid(float x) {
     return __fdividef(1, 1 + __expf(-x));
 }
 
+inline __device__ float softplus(float x) {
+    return fmaxf(x, 0) + log1pf(expf(-fabsf(x)));
+}
+
 // d silu(x) / dx, given sigmoid(x).
 inline __device__ float silu_slope(float x, float sigmoid_x) {
     return sigmoid_x * (1 + x * (1 - sigmoid_x));

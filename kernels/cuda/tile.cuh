@@ -100,21 +100,36 @@ inline __device__ void mma(float *c, uint4 a, uint32_t b_top, uint32_t b_bottom)
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_top), "r"(b_bottom));
 }
 
+// c += left [16, 16] * (rows k to k + 15 of b, or of b^T).
+template <bool TRANSPOSE_B, int COLUMNS, class B>
+__device__ void multiply_slice(Fragment<COLUMNS> &c, uint4 left, const B &b, int k) {
+    int eighth = lane() % 8, second = lane() / 8 % 2 * 8, third = lane() / 16 * 8;
+#pragma unroll
+    for (int n = 0; n < COLUMNS; n += 16) {
+        uint4 right = TRANSPOSE_B ? load_matrices<false>(&b.at[n + third + eighth][k + second])
+                                  : load_matrices<true>(&b.at[k + second + eighth][n + third]);
+        mma(&c.at[n / 2], left, right.x, right.y);
+        mma(&c.at[n / 2 + 4], left, right.z, right.w);
+    }
+}
+
 // c += (this warp's rows of a) * b, or with TRANSPOSE_B, * b^T.
 template <bool TRANSPOSE_B, int COLUMNS, int ROWS, int DEPTH, class B>
 __device__ void multiply(Fragment<COLUMNS> &c, const Tile<ROWS, DEPTH> &a, const B &b) {
+#pragma unroll
+    for (int k = 0; k < DEPTH; k += 16)
+        multiply_slice<TRANSPOSE_B>(
+            c, load_matrices<false>(&a.at[warp_row() + lane() % 16][k + lane() / 16 * 8]), b, k);
+}
+
+// c += (this warp's rows of a^T) * b.
+template <int COLUMNS, int DEPTH, int ROWS, class B>
+__device__ void multiply_across(Fragment<COLUMNS> &c, const Tile<DEPTH, ROWS> &a, const B &b) {
     int eighth = lane() % 8, second = lane() / 8 % 2 * 8, third = lane() / 16 * 8;
 #pragma unroll
-    for (int k = 0; k < DEPTH; k += 16) {
-        uint4 left = load_matrices<false>(&a.at[warp_row() + second + eighth][k + third]);
-#pragma unroll
-        for (int n = 0; n < COLUMNS; n += 16) {
-            uint4 right = TRANSPOSE_B ? load_matrices<false>(&b.at[n + third + eighth][k + second])
-                                      : load_matrices<true>(&b.at[k + second + eighth][n + third]);
-            mma(&c.at[n / 2], left, right.x, right.y);
-            mma(&c.at[n / 2 + 4], left, right.z, right.w);
-        }
-    }
+    for (int k = 0; k < DEPTH; k += 16)
+        multiply_slice<false>(
+            c, load_matrices<true>(&a.at[k + third + eighth][warp_row() + second]), b, k);
 }
 
 #else
@@ -128,6 +143,16 @@ __device__ void multiply(Fragment<COLUMNS> &c, const Tile<ROWS, DEPTH> &a, const
         for (int e = 0; e < c.ENTRIES; e++)
             c.at[e] += a.at[warp_row() + c.row(e)][k] *
                        (TRANSPOSE_B ? b.at[c.column(e)][k] : b.at[k][c.column(e)]);
+}
+
+// c += (this warp's rows of a^T) * b.
+template <int COLUMNS, int DEPTH, int ROWS, class B>
+__device__ void multiply_across(Fragment<COLUMNS> &c, const Tile<DEPTH, ROWS> &a, const B &b) {
+#pragma unroll 2
+    for (int k = 0; k < DEPTH; k++)
+#pragma unroll
+        for (int e = 0; e < c.ENTRIES; e++)
+            c.at[e] += a.at[k][warp_row() + c.row(e)] * b.at[k][c.column(e)];
 }
 
 #endif

@@ -33,6 +33,12 @@ static const char *const more_examples[][2] = {
      "T=400 D=50 W=200 num_heads=2 attn_dim=25 hidden_dim=25 norm_eps=1e-6 seq_offsets=0,190,390 "
      "max_seq_len=211 attn_alpha=0.005 silu_vqk=true uvqk_bias norm_weight norm_bias P=421 "
      "pos_bias"},
+    {"causal_conv", "T=700 C=70 W=4 offsets=0,1,300,300,690"},
+    {"log_decay", "...=600 G=3 K=20"},
+    {"kda", "...=0 H=1 G=1 K=4 V=4 cu_seqlens=0,0 N=1 initial_state output_final_state=true"},
+    {"kda", "...=1x70 H=1 G=1 K=512 V=512 g=-0.1:0 beta=0:1 use_qk_l2norm=true"},
+    {"gated_delta_rule",
+     "...=300 H=2 G=4 K=70 V=100 g=-0.3:0 beta=0:1 cu_seqlens=0,130,290 use_qk_l2norm=true"},
     {"hstu_output", "T=700 H=2 V=25 U=50 D=50 x bias norm_weight norm_bias dropout=0.2"},
 };
 
@@ -46,12 +52,16 @@ static void for_each_example(fg_context *fg, Visit *visit) {
         visit(fg, fg_find_op(more_examples[i][0]), more_examples[i][1]);
 }
 
+static bool has_gradients(const fg_op *op) {
+    return op->backward || op->compose;
+}
+
 START_TEST(every_op_passes_gradcheck) {
     fg_context *fg = open_backend(CPU_F64);
     for (int i = 0; fg_op_at(i); i++) {
         const fg_op *op = fg_op_at(i);
         ck_assert_msg(op->examples[0], "%s has no example", op->name);
-        for (const char *const *example = op->examples; *example; example++) {
+        for (const char *const *example = op->examples; has_gradients(op) && *example; example++) {
             fg_call call = fg_example(fg, op, *example);
             ck_assert_msg(fg_gradcheck_op(op, &call, (fg_gradcheck_options){0}).passed, "%s: %s",
                           op->name, *example);
@@ -75,11 +85,12 @@ static fg_tensor strided(fg_tensor x, int axis) {
 }
 
 // The call in `fg`, rounded to bf16. `axis` counts from the end; 0 leaves the inputs dense.
-static fg_call rounded_call(fg_context *fg, fg_call call, int axis) {
+static fg_call rounded_call(fg_context *fg, const fg_op *op, fg_call call, int axis) {
     for (fg_tensor *x = call.inputs; x < call.inputs + FG_MAX_INPUTS; x++) {
         bool is_float = is_float_tensor(*x);
         int rank = fg_shape_of(*x).rank;
         *x = moved_to(fg, is_float ? fg_cast(fg_detach(*x), FG_BF16) : *x);
+        if (op->inputs[x - call.inputs].role == FG_WIDE) *x = fg_cast(*x, fg_wide(fg_dtype_of(*x)));
         if (axis > 0 && axis <= rank) *x = strided(*x, rank - axis);
         if (is_float) *x = fg_require_grad(*x);
     }
@@ -91,7 +102,8 @@ static fg_outputs forward_and_backward(fg_context *fg, const fg_op *op, const fg
     fg_set_random_state(fg, 0);
     fg_outputs outputs = fg_apply(op, call), cotangents = {0};
     int count = 0;
-    for (; count < FG_MAX_OUTPUTS && op->outputs[count].name; count++) {
+    for (; has_gradients(op) && count < FG_MAX_OUTPUTS && !fg_is_absent(outputs.at[count]);
+         count++) {
         fg_tensor y = outputs.at[count];
         double *values = test_memory(fg_count(y), sizeof *values);
         uint64_t state = (uint64_t)count;
@@ -115,14 +127,14 @@ static void compare_with_reference(fg_context *fg, const fg_op *op, const char *
     plain.cpu_level = "portable";
     plain.threads = 1;
     fg_context *reference = open_with(plain);
-    fg_call call = rounded_call(reference, fg_example(reference, op, example), 0);
+    fg_call call = rounded_call(reference, op, fg_example(reference, op, example), 0);
     fg_outputs wanted = forward_and_backward(reference, op, &call);
     for (int axis = 0; axis <= 2; axis++) {
         fg_scope scope = fg_scope_open(fg);
-        fg_call tested = rounded_call(fg, call, axis);
+        fg_call tested = rounded_call(fg, op, call, axis);
         forward_and_backward(fg, op, &tested);
         fg_outputs got = forward_and_backward(fg, op, &tested);
-        for (int i = 0; i < FG_MAX_OUTPUTS && op->outputs[i].name; i++)
+        for (int i = 0; i < FG_MAX_OUTPUTS && !fg_is_absent(wanted.at[i]); i++)
             expect_like(example, op->outputs[i].name, got.at[i], wanted.at[i]);
         for (int i = 0; i < FG_MAX_INPUTS; i++)
             if (is_float_tensor(call.inputs[i]))
@@ -162,7 +174,7 @@ static void compare_lone_gradients(fg_context *fg, const fg_op *op, const char *
     fg_scope scope = fg_scope_open(fg);
     fg_call all = fg_example(fg, op, example);
     forward_and_backward(fg, op, &all);
-    for (int lone = 0; lone < FG_MAX_INPUTS && !op->compose; lone++) {
+    for (int lone = 0; lone < FG_MAX_INPUTS && op->backward; lone++) {
         if (!is_float_tensor(all.inputs[lone])) continue;
         fg_call call = all;
         for (int i = 0; i < FG_MAX_INPUTS; i++) call.inputs[i] = fg_detach(all.inputs[i]);

@@ -283,25 +283,6 @@ START_TEST(the_second_half_equals_its_plain_ops) {
     expect_close("y", fg_hstu_output(halves, x, gate), values_of(wanted));
 }
 
-START_TEST(later_items_change_no_earlier_output) {
-    enum { ROWS = 100, KEPT = 71 };
-    fg_context *fg = open_backend(_i);
-    fg_model model =
-        fg_recommender(fg, (fg_recommender_options){ROWS, 10, 2, 2, .time_bias = true});
-    int64_t counting[ROWS];
-    for (int i = 0; i < ROWS; i++) counting[i] = i;
-    fg_tensor items = fg_integers(fg, fg_shape1(ROWS), counting),
-              positions = fg_cast(items, FG_I64);
-    fg_batch batch = {
-        items, positions,
-        .sequences = {fg_offsets(fg, 1, (int64_t[]){0, ROWS}), .q_time = items, .k_time = items}};
-    fg_tensor before = model.encode(model.state, &batch);
-    fg_fill(fg_slice(items, 0, KEPT, ROWS - KEPT), 3);
-    fg_tensor after = model.encode(model.state, &batch);
-    ck_assert(same_bits(fg_slice(before, 0, 0, KEPT), fg_slice(after, 0, 0, KEPT)));
-    ck_assert(!same_bits(before, after));
-}
-
 START_TEST(no_square_matrix_is_held) {
     enum { LENGTH = 3000 };
     fg_context *fg = open_backend(_i);
@@ -342,7 +323,6 @@ void ops_hstu_tests(Tests *tests) {
     add_on_backends(tests, time_buckets_are_exact);
     add_on_backends(tests, recomputing_saves_memory_and_changes_no_bit);
     add_on_backends(tests, the_second_half_equals_its_plain_ops);
-    add_on_backends(tests, later_items_change_no_earlier_output);
     add_on_backends(tests, no_square_matrix_is_held);
     add_on_gpu(tests, the_last_of_very_many_sequences_is_as_if_alone);
 }

@@ -108,6 +108,16 @@ START_TEST(embedding_reads_rows_and_names_a_bad_one) {
     expect_error(fg, "embedding: indices[1] is 1099511627776, outside 0 to 2");
 }
 
+START_TEST(the_convolution_stops_at_each_sequence) {
+    fg_context *fg = open_backend(_i);
+    fg_tensor x = tensor_of(fg, fg_shape2(7, 1), (double[]){1, 2, 3, 4, 5, 6, 7});
+    fg_tensor weight = tensor_of(fg, fg_shape2(3, 1), (double[]){16, -4, 1});
+    expect_exactly("y", fg_causal_conv(x, weight, fg_offsets(fg, 3, (int64_t[]){0, 4, 4, 6})),
+                   (double[]){1, -2, 11, 24, 5, -14, 0});
+    fg_causal_conv(x, weight, fg_integers(fg, fg_shape1(2), (int64_t[]){0, 8}));
+    expect_error(fg, "causal_conv: offsets[1] is 8, outside 0 to 7");
+}
+
 START_TEST(embedding_gradients_repeat) {
     fg_config config = config_for(_i);
     config.deterministic = true;
@@ -159,6 +169,7 @@ void ops_plain_tests(Tests *tests) {
     add_on_backends(tests, the_l2_norm_guards_its_gradient_too);
     add_on_backends(tests, split_and_concat);
     add_on_backends(tests, embedding_reads_rows_and_names_a_bad_one);
+    add_on_backends(tests, the_convolution_stops_at_each_sequence);
     add_on_backends(tests, embedding_gradients_repeat);
     add_on_backends(tests, cross_entropy_skips_rows_without_a_target);
     add_on_backends(tests, cross_entropy_takes_masked_classes);

@@ -73,37 +73,6 @@ START_TEST(a_kink_excuses_no_other_slope) {
     ck_assert(!fg_gradcheck(relu_with_false_slope, &x, &probe, 1, (fg_gradcheck_options){0}));
 }
 
-typedef struct {
-    fg_model model;
-    fg_batch batch;
-} Problem;
-
-static fg_tensor loss_of(void *user) {
-    const Problem *problem = user;
-    return problem->model.loss(problem->model.state, &problem->batch);
-}
-
-START_TEST(the_whole_recommender_passes) {
-    fg_context *fg = open_backend(CPU_F64);
-    fg_shape rows = fg_shape1(7);
-    Problem problem = {fg_recommender(fg, (fg_recommender_options){9, 6, 2, 2, 4, 0.2, true, 5}),
-                       {fg_integers(fg, rows, (int64_t[]){3, 1, 4, 1, 5, 8, 0}),
-                        fg_integers(fg, rows, (int64_t[]){0, 1, 2, 3, 0, 1, 0}),
-                        fg_integers(fg, rows, (int64_t[]){1, 4, 1, 2, 8, 6, -1}),
-                        {.offsets = fg_offsets(fg, 2, (int64_t[]){0, 4, 6}),
-                         .q_time = fg_integers(fg, rows, (int64_t[]){5, 9, 70, 900, 3, 3, 0}),
-                         .k_time = fg_integers(fg, rows, (int64_t[]){1, 5, 9, 70, 2, 3, 0})}}};
-    fg_probe probes[12];
-    ck_assert_int_eq(fg_parameter_count(problem.model.parameters), 12);
-    for (int i = 0; i < 12; i++) {
-        fg_named parameter = fg_parameter_at(problem.model.parameters, i);
-        probes[i] = (fg_probe){parameter.name, parameter.tensor};
-    }
-    fg_gradcheck(loss_of, &problem, probes, 12, (fg_gradcheck_options){0});
-    for (int i = 0; i < 12; i++)
-        ck_assert_msg(probes[i].passed, "%s: %g", probes[i].name, probes[i].error);
-}
-
 START_TEST(f32_is_refused) {
     fg_tensor x = leaf_of(open_backend(CPU_F32), fg_shape1(1), (double[]){1});
     ck_assert(!fg_gradcheck(relu_of, &x, &(fg_probe){"x", x}, 1, (fg_gradcheck_options){0}));
@@ -114,6 +83,5 @@ void runtime_gradcheck_tests(Tests *tests) {
     add_on_cpu(tests, planted_faults_are_named_by_tensor_and_index);
     add_on_cpu(tests, a_kink_is_called_a_kink);
     add_on_cpu(tests, a_kink_excuses_no_other_slope);
-    add_on_cpu(tests, the_whole_recommender_passes);
     add_on_cpu(tests, f32_is_refused);
 }

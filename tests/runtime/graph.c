@@ -1,20 +1,23 @@
 #include "tests/support.h"
 
-enum { ROWS = 150, DIM = 10, SEQUENCES = 3 };
+enum { ROWS = 150, DIM = 10, SEQUENCES = 3, KINDS = FG_KDA + 1 };
 
 typedef struct {
     fg_context *fg;
     fg_parameters *set;
-    fg_hstu_layer layer;
+    fg_layer layers[KINDS];
     fg_tensor x, offsets, targets, loss;
 } Step;
 
+// One layer of each kind.
 static Step make_step(int backend) {
     fg_config config = config_for(backend);
     config.deterministic = true;
     Step s = {open_with(config)};
     s.set = fg_parameters_new(s.fg);
-    s.layer = fg_make_hstu_layer(s.set, "layer", (fg_hstu_layer_options){DIM, ROWS, 2, 0.3});
+    for (fg_layer_kind kind = 0; kind <= FG_KDA; kind++)
+        s.layers[kind] = fg_make_layer(s.set, (char[]){(char)('a' + kind), 0},
+                                       (fg_layer_options){kind, DIM, 2, ROWS, 0.3});
     s.x = fg_require_grad(fg_normal(s.fg, fg_shape2(ROWS, DIM), 1));
     s.offsets = fg_full(s.fg, FG_I64, fg_shape1(SEQUENCES + 1), 0);
     s.targets = fg_full(s.fg, FG_I64, fg_shape1(ROWS), 0);
@@ -24,7 +27,8 @@ static Step make_step(int backend) {
 
 static void run_step(void *user) {
     const Step *s = user;
-    fg_tensor y = fg_run_hstu_layer(&s->layer, s->x, (fg_sequences){s->offsets});
+    fg_tensor y = s->x;
+    for (int i = 0; i < KINDS; i++) y = fg_run_layer(s->layers[i], y, (fg_sequences){s->offsets});
     fg_tensor loss = fg_cross_entropy(y, s->targets);
     fg_backward(loss);
     fg_copy(s->loss, loss);

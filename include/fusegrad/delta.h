@@ -1,0 +1,60 @@
+// The gated delta rule and Kimi Delta Attention, by chunks. docs/delta.md defines them.
+#ifndef FUSEGRAD_DELTA_H
+#define FUSEGRAD_DELTA_H
+
+#include <fusegrad/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// In shapes, "..." is B sequences of T tokens, [B, T]; or with cu_seqlens, one list of tokens, [T]
+// or [1, T]. There are H key heads of size K, and G value heads of size V; H divides G, and K and V
+// are at most 512. Gates and states are of the wide type.
+typedef struct {
+    fg_tensor cu_seqlens;    // i64 [N + 1], optional; rows after the last are spare, and get zeros
+    fg_tensor initial_state; // [N, G, K, V], optional
+    double scale;            // of q; default 1 / sqrt(K)
+    bool use_qk_l2norm;
+    bool output_final_state;
+} fg_delta_options;
+
+typedef struct {
+    fg_tensor o;           // [..., G, V]
+    fg_tensor final_state; // [N, G, K, V], or absent
+} fg_delta_outputs;
+
+// q, k [..., H, K], v [..., G, V], beta [..., G]. g [..., G] is the log of the decay, so at most 0.
+fg_delta_outputs fg_gated_delta_rule(fg_tensor q, fg_tensor k, fg_tensor v, fg_tensor g,
+                                     fg_tensor beta, fg_delta_options options);
+
+// The same, with a gate for each channel: g [..., G, K].
+fg_delta_outputs fg_kda(fg_tensor q, fg_tensor k, fg_tensor v, fg_tensor g, fg_tensor beta,
+                        fg_delta_options options);
+
+// One stage of KDA's backward pass: the gradients that flow through each chunk's incoming state.
+typedef struct {
+    fg_tensor q, k, w;    // [..., H, K]
+    fg_tensor g;          // [..., H, K], wide, already summed within each chunk
+    fg_tensor v, d_o, dv; // [..., H, V]; v is the corrected value, u - w h
+    fg_tensor h, dh; // [B, chunks, H, K, V]: the state entering a chunk; the gradient leaving it
+    fg_tensor cu_seqlens; // optional
+    double scale;         // default 1 / sqrt(K)
+    int chunk_size;       // at most 64, the default
+} fg_dqkwg_inputs;
+
+// Each is [..., H, K], and all but dw are wide. dg belongs to the gate before its sum.
+typedef struct {
+    fg_tensor dq, dk, dw, dg;
+} fg_dqkwg_outputs;
+
+fg_dqkwg_outputs fg_kda_bwd_dqkwg(fg_dqkwg_inputs inputs);
+
+// The learned gate of both: -exp(a_log) * softplus(x + dt_bias), for x [..., G, K], a_log [G] and
+// dt_bias [G, K]. All but x are wide. K is 1 for the gated delta rule.
+fg_tensor fg_log_decay(fg_tensor x, fg_tensor a_log, fg_tensor dt_bias);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

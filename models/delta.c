@@ -1,0 +1,93 @@
+// The mixers of Gated DeltaNet (Yang et al., 2025) and of Kimi Linear (Kimi Team, 2025). KDA's has
+// a decay for each channel, computes both of its gates at low rank, and ends in a sigmoid gate.
+#include "layer.h"
+#include <math.h>
+#include <stdio.h>
+
+enum { TAPS = 4 };
+
+typedef struct {
+    fg_tensor down, up; // `down` is absent at full rank
+} Projection;
+
+typedef struct {
+    bool kda;
+    int64_t heads, head_size, gate_size;
+    fg_tensor qkv, convolution, beta, a_log, dt_bias, output_gain, output;
+    Projection decay, gate;
+} Mixer;
+
+static fg_tensor project(fg_tensor x, fg_tensor weight) {
+    return fg_linear(x, weight, fg_absent());
+}
+
+static fg_tensor by_head(const Mixer *m, fg_tensor x, int64_t size) {
+    return fg_reshape(x, fg_shape3(-1, m->heads, size));
+}
+
+static fg_tensor project_by_head(const Mixer *m, fg_tensor x, Projection projection, int64_t size) {
+    return by_head(m, project(m->kda ? project(x, projection.down) : x, projection.up), size);
+}
+
+// The casts read the master copies: bf16 has too few bits for a rate of decay.
+static fg_tensor log_decay(const Mixer *m, fg_tensor x) {
+    fg_dtype wide = fg_wide(fg_dtype_of(x));
+    fg_tensor a_log = fg_cast(m->a_log, wide), dt_bias = fg_cast(m->dt_bias, wide);
+    fg_tensor g = fg_log_decay(project_by_head(m, x, m->decay, m->gate_size), a_log, dt_bias);
+    return m->kda ? g : fg_reshape(g, fg_shape2(-1, m->heads));
+}
+
+static fg_tensor run(const void *state, fg_tensor x, fg_sequences sequences) {
+    const Mixer *m = state;
+    int64_t dim = m->heads * m->head_size;
+    if (fg_is_absent(sequences.offsets)) fg_fail(x.context, "layer: sequences.offsets is missing");
+    fg_tensor packed =
+                  fg_silu(fg_causal_conv(project(x, m->qkv), m->convolution, sequences.offsets)),
+              qkv[3];
+    for (int i = 0; i < 3; i++)
+        qkv[i] = by_head(m, fg_slice(packed, 1, i * dim, dim), m->head_size);
+    fg_tensor g = log_decay(m, x), beta = fg_sigmoid(project(x, m->beta));
+    fg_delta_options options = {sequences.offsets, .use_qk_l2norm = true};
+    fg_tensor o =
+        (m->kda ? fg_kda : fg_gated_delta_rule)(qkv[0], qkv[1], qkv[2], g, beta, options).o;
+    fg_tensor gate = (m->kda ? fg_sigmoid : fg_silu)(project_by_head(m, x, m->gate, m->head_size));
+    o = fg_multiply(fg_rms_norm(o, m->output_gain, 1e-5), gate);
+    return project(fg_reshape(o, fg_shape2(-1, dim)), m->output);
+}
+
+static Projection make_projection(const Maker *maker, const Mixer *m, const char *name,
+                                  int64_t size) {
+    Projection projection = {0};
+    char down[32];
+    snprintf(down, sizeof down, "%s_down", name);
+    if (m->kda) projection.down = fg_layer_weight(maker, down, m->head_size, maker->options.dim);
+    projection.up =
+        fg_layer_weight(maker, name, m->heads * size, m->kda ? m->head_size : maker->options.dim);
+    return projection;
+}
+
+// Log-uniform between two values, and exempt from weight decay.
+static fg_init log_between(double least, double most) {
+    return (fg_init){
+        .constant = log(least * most) / 2, .uniform = log(most / least) / 2, .no_decay = true};
+}
+
+fg_layer fg_delta_mixer(const Maker *maker) {
+    int64_t dim = maker->options.dim, heads = maker->options.heads;
+    Mixer *m = fg_allocate(maker->fg, 1, sizeof *m);
+    if (!m) return (fg_layer){0};
+    bool kda = maker->options.kind == FG_KDA;
+    *m = (Mixer){kda, heads, dim / heads, kda ? dim / heads : 1};
+    m->qkv = fg_layer_weight(maker, "qkv_weight", 3 * dim, dim);
+    m->convolution = fg_layer_parameter(maker, "convolution", fg_shape2(TAPS, 3 * dim),
+                                        (fg_init){.uniform = 0.5});
+    m->beta = fg_layer_weight(maker, "beta_weight", heads, dim);
+    m->decay = make_projection(maker, m, "decay_weight", m->gate_size);
+    m->a_log = fg_layer_parameter(maker, "a_log", fg_shape1(heads), log_between(1, 16));
+    m->dt_bias = fg_layer_parameter(maker, "dt_bias", fg_shape2(heads, m->gate_size),
+                                    log_between(1e-3, 0.1));
+    m->gate = make_projection(maker, m, "gate_weight", m->head_size);
+    m->output_gain = fg_layer_gain(maker, "output_norm", m->head_size);
+    m->output = fg_layer_weight(maker, "output_weight", dim, dim);
+    return (fg_layer){run, m};
+}

@@ -1,0 +1,60 @@
+#include "layer.h"
+#include <math.h>
+#include <stdio.h>
+
+fg_tensor fg_layer_parameter(const Maker *maker, const char *part, fg_shape shape, fg_init init) {
+    char name[256];
+    if (snprintf(name, sizeof name, "%s.%s", maker->name, part) >= (int)sizeof name)
+        fg_fail(maker->fg, "layer: the name %.40s... is too long", maker->name);
+    return fg_parameter(maker->set, name, shape, init);
+}
+
+fg_tensor fg_layer_weight(const Maker *maker, const char *part, int64_t out, int64_t in) {
+    return fg_layer_parameter(maker, part, fg_shape2(out, in),
+                              (fg_init){.uniform = 1 / sqrt((double)in)});
+}
+
+fg_tensor fg_layer_gain(const Maker *maker, const char *part, int64_t size) {
+    return fg_layer_parameter(maker, part, fg_shape1(size),
+                              (fg_init){.constant = 1, .no_decay = true});
+}
+
+static bool settle_options(fg_context *fg, fg_layer_options *o) {
+    bool hstu = o->kind == FG_HSTU || o->kind == FG_HSTU_PRODUCTION;
+    if (o->heads == 0) o->heads = 1;
+    if (o->dim < 1 || o->heads < 1 || o->dim % o->heads != 0 || o->hidden < 0)
+        return fg_fail(
+            fg, "layer: dim %d, heads %d and hidden %d must be positive, and heads must divide dim",
+            o->dim, o->heads, o->hidden);
+    if (hstu && o->max_seq_len < 1) return fg_fail(fg, "layer: HSTU needs a max_seq_len");
+    if (o->time_bias && !hstu) return fg_fail(fg, "layer: only HSTU has a time bias");
+    if (o->non_causal && !hstu && o->kind != FG_LITE_MLA)
+        return fg_fail(fg, "layer: the delta rule is always causal");
+    return !fg_error(fg);
+}
+
+fg_layer fg_make_layer(fg_parameters *set, const char *name, fg_layer_options options) {
+    fg_context *fg = fg_parameters_context(set);
+    if (!name) fg_fail(fg, "layer: it needs a name");
+    if (!settle_options(fg, &options)) return (fg_layer){0};
+    Maker maker = {fg, set, name, options};
+    switch (options.kind) {
+    case FG_HSTU:
+    case FG_HSTU_PRODUCTION:
+        return fg_hstu_block(&maker);
+    case FG_LITE_MLA:
+        return fg_residual_block(&maker, fg_lite_mla_mixer(&maker));
+    case FG_GATED_DELTA_NET:
+    case FG_KDA:
+        return fg_residual_block(&maker, fg_delta_mixer(&maker));
+    }
+    fg_fail(fg, "layer: unknown kind %d", options.kind);
+    return (fg_layer){0};
+}
+
+fg_tensor fg_run_layer(fg_layer layer, fg_tensor x, fg_sequences sequences) {
+    if (!layer.run) fg_fail(x.context, "fg_run_layer: the layer has not been made");
+    if (!layer.run || fg_error(x.context)) return x;
+    fg_scope scope = fg_scope_open(x.context);
+    return fg_scope_return(scope, layer.run(layer.state, x, sequences));
+}

@@ -1,0 +1,33 @@
+// LiteMLA (Cai et al., 2023) as a mixer. Its weights depend on content alone, so the causal form
+// first passes its input through a short convolution, which is all it has to tell recent from old.
+#include "layer.h"
+
+enum { TAPS = 4 };
+
+typedef struct {
+    fg_tensor convolution; // absent unless causal
+    fg_lite_mla_options attention;
+} Mixer;
+
+static fg_tensor run(const void *state, fg_tensor x, fg_sequences sequences) {
+    const Mixer *mixer = state;
+    if (mixer->attention.causal) x = fg_causal_conv(x, mixer->convolution, sequences.offsets);
+    return fg_lite_mla(x, sequences.offsets, mixer->attention);
+}
+
+fg_layer fg_lite_mla_mixer(const Maker *maker) {
+    int64_t dim = maker->options.dim;
+    Mixer *mixer = fg_allocate(maker->fg, 1, sizeof *mixer);
+    if (!mixer) return (fg_layer){0};
+    // A sequence's first rows divide by a sum of few terms; this eps bounds their gradients.
+    mixer->attention = (fg_lite_mla_options){maker->options.heads, .eps = 1e-6,
+                                             .causal = !maker->options.non_causal};
+    if (mixer->attention.causal)
+        mixer->convolution = fg_layer_parameter(maker, "convolution", fg_shape2(TAPS, dim),
+                                                (fg_init){.uniform = 0.5});
+    mixer->attention.qkv_weight = fg_layer_weight(maker, "qkv_weight", 3 * dim, dim);
+    mixer->attention.proj_weight = fg_layer_weight(maker, "proj_weight", dim, dim);
+    mixer->attention.proj_bias =
+        fg_layer_parameter(maker, "proj_bias", fg_shape1(dim), (fg_init){0});
+    return (fg_layer){run, mixer};
+}

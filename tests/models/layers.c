@@ -1,0 +1,112 @@
+// Each kind of layer, inside the recommender.
+#include "tests/support.h"
+
+enum { ROWS = 100, MAX_PARAMETERS = 48 };
+
+typedef struct {
+    fg_model model;
+    fg_batch batch;
+} Problem;
+
+// Item, position and time all count up. The first sequence is long enough to cross a chunk's edge.
+static Problem problem_of(fg_context *fg, fg_layer_kind kind, int64_t rows) {
+    int64_t counting[ROWS + 1];
+    for (int i = 0; i <= ROWS; i++) counting[i] = i;
+    fg_tensor numbers = fg_integers(fg, fg_shape1(rows), counting);
+    bool timed = kind == FG_HSTU || kind == FG_HSTU_PRODUCTION;
+    fg_recommender_options options = {rows + 1, 6, 2, 2, (int)rows, 0.2, timed, 5, 1, kind};
+    fg_sequences sequences = {fg_offsets(fg, 2, (int64_t[]){0, rows - 5, rows}), .q_time = numbers,
+                              .k_time = numbers};
+    return (Problem){fg_recommender(fg, options),
+                     {fg_cast(numbers, FG_I64), numbers,
+                      fg_integers(fg, fg_shape1(rows), counting + 1), sequences}};
+}
+
+static fg_tensor loss_of(void *user) {
+    const Problem *problem = user;
+    return problem->model.loss(problem->model.state, &problem->batch);
+}
+
+START_TEST(every_whole_model_passes_gradcheck) {
+    for (fg_layer_kind kind = 0; kind <= FG_KDA; kind++) {
+        Problem problem = problem_of(open_backend(CPU_F64), kind, 40);
+        fg_probe probes[MAX_PARAMETERS];
+        int count = fg_parameter_count(problem.model.parameters);
+        ck_assert(count > 2 && count <= MAX_PARAMETERS);
+        for (int i = 0; i < count; i++) {
+            fg_named parameter = fg_parameter_at(problem.model.parameters, i);
+            probes[i] = (fg_probe){parameter.name, parameter.tensor};
+        }
+        fg_gradcheck(loss_of, &problem, probes, count, (fg_gradcheck_options){.max_elements = 6});
+        for (int i = 0; i < count; i++)
+            ck_assert_msg(probes[i].passed, "kind %d, %s: %g", kind, probes[i].name,
+                          probes[i].error);
+    }
+}
+
+START_TEST(later_items_change_no_earlier_output) {
+    enum { KEPT = 71 };
+    fg_context *fg = open_backend(_i);
+    fg_inference(fg);
+    for (fg_layer_kind kind = 0; kind <= FG_KDA; kind++) {
+        Problem p = problem_of(fg, kind, ROWS);
+        fg_tensor before = p.model.encode(p.model.state, &p.batch);
+        fg_fill(fg_slice(p.batch.items, 0, KEPT, ROWS - 5 - KEPT), 3);
+        fg_tensor after = p.model.encode(p.model.state, &p.batch);
+        ck_assert(same_bits(fg_slice(before, 0, 0, KEPT), fg_slice(after, 0, 0, KEPT)));
+        ck_assert(!same_bits(before, after));
+        expect_close("the next user", fg_slice(after, 0, ROWS - 5, 5),
+                     values_of(fg_slice(before, 0, ROWS - 5, 5)));
+    }
+}
+
+static fg_parameters *kda_layer(fg_context *fg) {
+    fg_parameters *set = fg_parameters_new(fg);
+    fg_make_layer(set, "kda", (fg_layer_options){FG_KDA, 8, 2});
+    return set;
+}
+
+static fg_tensor parameter_named(const fg_parameters *set, const char *name) {
+    int index = 0;
+    while (strcmp(fg_parameter_at(set, index).name, name) != 0) index++;
+    return fg_parameter_at(set, index).tensor;
+}
+
+START_TEST(gate_parameters_neither_decay_nor_are_drawn_again) {
+    fg_context *fg = open_backend(_i);
+    fg_parameters *set = kda_layer(fg), *loaded = kda_layer(fg);
+    ck_assert(fg_parameters_save(set, test_path("kda"), NULL, 0));
+    fg_archive *archive = fg_archive_open(fg, test_path("kda"));
+    fg_parameters_load(loaded, archive);
+    fg_archive_close(archive);
+    fg_optimizer_step(fg_adamw(set, (fg_adamw_options){0.1, .weight_decay = 0.5}));
+    ck_assert(same_bits(parameter_named(set, "kda.a_log"), parameter_named(loaded, "kda.a_log")));
+    ck_assert(
+        same_bits(parameter_named(set, "kda.dt_bias"), parameter_named(loaded, "kda.dt_bias")));
+    ck_assert(!same_bits(parameter_named(set, "kda.qkv_weight"),
+                         parameter_named(loaded, "kda.qkv_weight")));
+}
+
+START_TEST(bad_options_are_named) {
+    static const struct {
+        fg_layer_options options;
+        const char *message;
+    } cases[] = {{{FG_KDA, 10, 3}, "heads must divide dim"},
+                 {{FG_HSTU, 10}, "needs a max_seq_len"},
+                 {{FG_LITE_MLA, 10, .time_bias = true}, "only HSTU has a time bias"},
+                 {{FG_GATED_DELTA_NET, 10, .non_causal = true}, "always causal"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        fg_context *fg = open_backend(CPU_F32);
+        fg_tensor x = fg_normal(fg, fg_shape2(2, 10), 1);
+        fg_run_layer(fg_make_layer(fg_parameters_new(fg), "layer", cases[i].options), x,
+                     (fg_sequences){0});
+        expect_error(fg, cases[i].message);
+    }
+}
+
+void models_layers_tests(Tests *tests) {
+    add_on_cpu(tests, every_whole_model_passes_gradcheck);
+    add_on_backends(tests, later_items_change_no_earlier_output);
+    add_on_backends(tests, gate_parameters_neither_decay_nor_are_drawn_again);
+    add_on_cpu(tests, bad_options_are_named);
+}

@@ -1,0 +1,338 @@
+// The chunked delta rule against its recurrence. Each test runs for both ops.
+#include "tests/support.h"
+
+enum { MAX_SEQUENCES = 4 };
+
+typedef struct {
+    bool kda, normalise;
+    int64_t heads, group, key_dim, value_dim, sequences, offsets[MAX_SEQUENCES + 1];
+    fg_tensor q, k, v, g, beta, state;
+} Problem;
+
+static int64_t rows_of(const Problem *p) {
+    return p->offsets[p->sequences];
+}
+
+static fg_tensor wide(fg_tensor x) {
+    return fg_cast(x, fg_wide(fg_dtype_of(x)));
+}
+
+static fg_tensor rounded(fg_tensor x) {
+    return fg_cast(fg_cast(x, FG_BF16), fg_config_of(x.context).dtype);
+}
+
+// Gates are -steepness * softplus(normal), keys have length 1, and beta is sigmoid(normal).
+static Problem drawn(fg_context *fg, Problem p, double steepness) {
+    int64_t rows = rows_of(&p), heads = p.heads * p.group;
+    fg_shape keys = fg_shape3(rows, p.heads, p.key_dim);
+    fg_shape gates = p.kda ? fg_shape3(rows, heads, p.key_dim) : fg_shape2(rows, heads);
+    p.q = fg_require_grad(exact_normal(fg, keys));
+    p.k = fg_require_grad(rounded(fg_l2_norm(exact_normal(fg, keys), 1e-9)));
+    p.v = fg_require_grad(exact_normal(fg, fg_shape3(rows, heads, p.value_dim)));
+    p.g =
+        fg_require_grad(wide(rounded(fg_scale(fg_softplus(exact_normal(fg, gates)), -steepness))));
+    p.beta = fg_require_grad(rounded(fg_sigmoid(exact_normal(fg, fg_shape2(rows, heads)))));
+    p.state = fg_require_grad(
+        wide(exact_normal(fg, (fg_shape){4, {p.sequences, heads, p.key_dim, p.value_dim}})));
+    return p;
+}
+
+static fg_delta_outputs run(const Problem *p) {
+    fg_delta_options options = {fg_offsets(p->q.context, p->sequences, p->offsets), p->state, 1,
+                                p->normalise, true};
+    return (p->kda ? fg_kda : fg_gated_delta_rule)(p->q, p->k, p->v, p->g, p->beta, options);
+}
+
+typedef struct {
+    const double *q, *k, *v, *g, *beta;
+    double *o, *states;
+} Host;
+
+static double unit_factor(const Problem *p, const double *x) {
+    double squares = 1e-6;
+    for (int64_t c = 0; c < p->key_dim; c++) squares += x[c] * x[c];
+    return p->normalise ? 1 / sqrt(squares) : 1;
+}
+
+// `at` counts tokens and value heads together.
+static void step(const Problem *p, Host h, int64_t at, double *state) {
+    const double *q = h.q + at / p->group * p->key_dim, *k = h.k + at / p->group * p->key_dim;
+    double q_factor = unit_factor(p, q), k_factor = unit_factor(p, k);
+    for (int64_t c = 0; c < p->key_dim; c++) {
+        double decay = exp(h.g[p->kda ? at * p->key_dim + c : at]);
+        for (int64_t j = 0; j < p->value_dim; j++) state[c * p->value_dim + j] *= decay;
+    }
+    for (int64_t j = 0; j < p->value_dim; j++) {
+        double surprise = h.v[at * p->value_dim + j];
+        for (int64_t c = 0; c < p->key_dim; c++)
+            surprise -= k_factor * k[c] * state[c * p->value_dim + j];
+        for (int64_t c = 0; c < p->key_dim; c++) {
+            state[c * p->value_dim + j] += h.beta[at] * k_factor * k[c] * surprise;
+            h.o[at * p->value_dim + j] += q_factor * q[c] * state[c * p->value_dim + j];
+        }
+    }
+}
+
+static fg_delta_outputs expect_recurrence(const Problem *p) {
+    int64_t heads = p->heads * p->group;
+    Host h = {values_of(p->q),    values_of(p->k),    values_of(p->v),
+              values_of(p->g),    values_of(p->beta), test_memory(fg_count(p->v), sizeof(double)),
+              values_of(p->state)};
+    for (int64_t n = 0; n < p->sequences; n++)
+        for (int64_t at = p->offsets[n] * heads; at < p->offsets[n + 1] * heads; at++)
+            step(p, h, at, h.states + (n * heads + at % heads) * p->key_dim * p->value_dim);
+    fg_delta_outputs got = run(p);
+    expect_close("o", got.o, h.o);
+    expect_close("final_state", got.final_state, h.states);
+    return got;
+}
+
+static void backward_from_sums(fg_delta_outputs outputs) {
+    fg_backward(fg_add(fg_sum(outputs.o), fg_sum(outputs.final_state)));
+}
+
+static double size_of(fg_tensor x) {
+    return sqrt(fg_item(fg_sum(fg_multiply(wide(x), wide(x)))));
+}
+
+// Its lengths end in every kind of partial chunk, and the memory around them holds NaN.
+START_TEST(random_shapes_follow_the_recurrence) {
+    static const int64_t lengths[] = {0, 1, 15, 16, 17, 31, 32, 33, 63, 64, 65, 150};
+    static const int64_t sizes[] = {1, 8, 25, 32, 64, 70};
+    fg_context *fg = open_backend(_i);
+    for (uint64_t seed = 0; seed < 24; seed++) {
+        uint64_t state = seed * 0x9E3779B97F4A7C15U;
+        Problem p = {.kda = seed % 2, .normalise = pick(&state, 0, 1)};
+        p.heads = pick(&state, 1, 2);
+        p.group = pick(&state, 1, 3);
+        p.key_dim = sizes[pick(&state, 0, 5)];
+        p.value_dim = sizes[pick(&state, 0, 5)];
+        p.sequences = pick(&state, 1, MAX_SEQUENCES);
+        for (int64_t n = 0; n < p.sequences; n++)
+            p.offsets[n + 1] =
+                p.offsets[n] + lengths[n == 0 ? seed / 2 : (uint64_t)pick(&state, 0, 11)];
+        p = drawn(fg, p, seed % 3 ? 0.05 : 1);
+        expect_recurrence(&p);
+    }
+}
+
+START_TEST(empty_sequences_keep_their_state) {
+    static const Problem cases[] = {{.sequences = 2, .offsets = {0, 0, 64}},
+                                    {.sequences = 4, .offsets = {0, 16, 40, 40, 40}},
+                                    {.sequences = 1, .offsets = {0, 0}}};
+    fg_context *fg = open_backend(_i);
+    for (int i = 0; i < 6; i++) {
+        Problem p = cases[i / 2];
+        p.kda = i % 2;
+        p.heads = p.group = p.key_dim = p.value_dim = 2;
+        p = drawn(fg, p, 0.1);
+        int64_t empty = i / 2 == 1 ? 3 : 0;
+        fg_delta_outputs got = expect_recurrence(&p);
+        ck_assert(
+            same_bits(fg_slice(got.final_state, 0, empty, 1), fg_slice(p.state, 0, empty, 1)));
+        backward_from_sums(got);
+        ck_assert_double_eq(fg_item(fg_mean(fg_slice(fg_grad(p.state), 0, empty, 1))), 1);
+    }
+}
+
+static Problem one_sequence(fg_context *fg, bool kda, int64_t length, double steepness) {
+    return drawn(fg, (Problem){kda, false, 1, 1, 16, 8, 1, {0, length}}, steepness);
+}
+
+// The true dg is nearly 0 here, so it is judged against the size of k * dk.
+START_TEST(steep_gates_stay_finite_and_right) {
+    static const double gates[] = {-5, -20, -1000, -INFINITY};
+    fg_context *fg = open_backend(_i);
+    for (int i = 0; i < 8; i++) {
+        Problem p = one_sequence(fg, i % 2, 130, 0.05);
+        fg_fill(isinf(gates[i / 2]) ? fg_slice(p.g, 0, 70, 1) : p.g, gates[i / 2]);
+        backward_from_sums(expect_recurrence(&p));
+        double bar = size_of(fg_multiply(p.k, fg_grad(p.k)));
+        ck_assert(isfinite(bar + size_of(fg_grad(p.q)) + size_of(fg_grad(p.beta)) +
+                           size_of(fg_grad(p.g))));
+        double dg = size_of(fg_slice(fg_grad(p.g), 0, 70, isinf(gates[i / 2]) ? 1 : 60));
+        if (gates[i / 2] < -100) ck_assert_double_le(dg, tolerance_of(fg) * bar);
+    }
+}
+
+// With q = k = one unit vector and beta = 1, each token overwrites the last: o = v, for any gate.
+START_TEST(one_key_may_repeat) {
+    fg_context *fg = open_backend(_i);
+    for (int i = 0; i < 8; i++) {
+        Problem p = one_sequence(fg, i % 2, i / 2 % 2 ? 16384 : 64, 0);
+        fg_fill(p.k, 0.25);
+        fg_fill(p.q, 0.25);
+        fg_fill(p.beta, i < 4 ? 1 : 0.99);
+        fg_delta_outputs got = expect_recurrence(&p);
+        if (i < 4) expect_close("o", got.o, values_of(p.v));
+    }
+}
+
+START_TEST(a_later_gate_changes_no_earlier_bit) {
+    fg_context *fg = open_backend(_i);
+    for (int kda = 0; kda <= 1; kda++) {
+        Problem p = one_sequence(fg, kda, 22, 0.3);
+        fg_tensor before = run(&p).o;
+        fg_fill(fg_slice(p.g, 0, 21, 1), -7.3);
+        fg_tensor after = run(&p).o;
+        ck_assert(same_bits(fg_slice(before, 0, 0, 21), fg_slice(after, 0, 0, 21)) &&
+                  !same_bits(before, after));
+    }
+}
+
+START_TEST(one_token_by_hand) {
+    fg_context *fg = open_backend(_i);
+    for (int kda = 0; kda <= 1; kda++) {
+        Problem p = drawn(fg, (Problem){kda, false, 1, 1, 1, 1, 1, {0, 1}}, 1);
+        fg_tensor inputs[] = {p.state, p.q, p.k, p.v, p.beta, p.g};
+        const double values[] = {2, 1, 1, 3, 0.5, log(0.5)},
+                     gradients[] = {0.25, 2, 0.5, 0.5, 2, 0.5};
+        for (int i = 0; i < 6; i++) fg_fill(inputs[i], values[i]);
+        fg_tensor o = run(&p).o;
+        expect_close("o", o, (double[]){2});
+        fg_backward(o);
+        for (int i = 0; i < 6; i++) expect_close("a gradient", fg_grad(inputs[i]), &gradients[i]);
+    }
+}
+
+// With h = k = d_o = 1 and no gates, dg is q summed from the end.
+START_TEST(a_large_term_does_not_swallow_the_tail) {
+    fg_context *fg = open_backend(_i);
+    fg_shape tokens = {4, {1, 4, 1, 1}}, states = {5, {1, 1, 1, 1, 1}};
+    fg_dtype dtype = fg_config_of(fg).dtype;
+    fg_tensor ones = fg_full(fg, dtype, tokens, 1), h = fg_full(fg, dtype, states, 1);
+    fg_dqkwg_inputs in = {tensor_of(fg, tokens, (double[]){1e8, 1, 1, 1}),
+                          ones,
+                          ones,
+                          fg_full(fg, fg_wide(dtype), tokens, 0),
+                          ones,
+                          ones,
+                          ones,
+                          h,
+                          fg_scale(h, 0)};
+    expect_exactly("the tail", fg_slice(fg_kda_bwd_dqkwg(in).dg, 1, 1, 3), (double[]){3, 2, 1});
+    in.cu_seqlens = fg_offsets(fg, 2, (int64_t[]){0, 1, 4});
+    fg_kda_bwd_dqkwg(in);
+    expect_error(fg, "the number of chunks (which h must hold) up to cu_seqlens[2] is 2");
+}
+
+// From the final state, the normalised key's gradient is beta v = 1/2, in each channel.
+START_TEST(a_zero_key_has_a_guarded_gradient) {
+    fg_context *fg = open_backend(_i);
+    for (int kda = 0; kda <= 1; kda++) {
+        Problem p = drawn(fg, (Problem){kda, true, 1, 1, 2, 1, 1, {0, 1}}, 1);
+        fg_fill(p.k, 0);
+        fg_fill(p.state, 0);
+        fg_fill(p.v, 1);
+        fg_fill(p.beta, 0.5);
+        fg_delta_outputs got = run(&p);
+        expect_exactly("o", got.o, (double[]){0});
+        fg_backward(fg_sum(got.final_state));
+        expect_close("dk", fg_grad(p.k), (double[]){500, 500});
+    }
+}
+
+static Problem stretch_of(Problem p, int64_t start, int64_t length, fg_tensor state) {
+    fg_tensor *inputs[] = {&p.q, &p.k, &p.v, &p.g, &p.beta};
+    for (int i = 0; i < 5; i++) *inputs[i] = fg_slice(*inputs[i], 0, start, length);
+    p.offsets[1] = length;
+    p.state = state;
+    return p;
+}
+
+START_TEST(two_halves_join_through_their_state) {
+    fg_context *fg = open_backend(_i);
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        uint64_t state = seed;
+        int64_t length = pick(&state, 2, 200), cut = pick(&state, 1, length - 1);
+        Problem p = one_sequence(fg, seed % 2, length, 0.05),
+                first = stretch_of(p, 0, cut, p.state);
+        fg_tensor inputs[] = {p.q, p.k, p.v, p.g, p.beta, p.state};
+        const double *wanted[6];
+        fg_delta_outputs whole = run(&p);
+        backward_from_sums(whole);
+        for (int i = 0; i < 6; i++) wanted[i] = values_of(fg_grad(inputs[i]));
+        for (int i = 0; i < 6; i++) fg_zero_grad(inputs[i]);
+        fg_delta_outputs head = run(&first);
+        Problem second = stretch_of(p, cut, length - cut, head.final_state);
+        fg_delta_outputs joined = run(&second);
+        joined.o = fg_concat((fg_tensor[]){head.o, joined.o}, 2, 0);
+        expect_close("o", joined.o, values_of(whole.o));
+        expect_close("final_state", joined.final_state, values_of(whole.final_state));
+        backward_from_sums(joined);
+        for (int i = 0; i < 6; i++) expect_close("a gradient", fg_grad(inputs[i]), wanted[i]);
+    }
+}
+
+START_TEST(bad_input_is_refused) {
+    static const char *const cases[][2] = {
+        {"...=1x3 H=2 G=5 K=2 V=2", "v's 5 heads are not a multiple of k's 2"},
+        {"...=1x3 H=1 G=1 K=513 V=2", "sizes from 1 to 512"},
+        {"...=3 H=1 G=1 K=2 V=2", "q has shape [3, 1, 2], but needs [B T H K], or cu_seqlens"},
+        {"...=2x3 H=1 G=1 K=2 V=2 cu_seqlens=0,6", "with cu_seqlens needs"},
+        {"...=2x3 H=1 G=1 K=2 V=2 N=3 initial_state", "N must be the number of sequences = 2"},
+        {"...=9 H=1 G=1 K=2 V=2 cu_seqlens=0,9,0,9", "cu_seqlens[2] is 0, outside 9 to 9"},
+        {"...=9 H=1 G=1 K=2 V=2 cu_seqlens=0,10", "cu_seqlens[1] is 10, outside 0 to 9"},
+    };
+    for (size_t i = 0; i < 2 * sizeof cases / sizeof *cases; i++) {
+        fg_context *fg = open_backend(_i);
+        const fg_op *op = fg_find_op(i % 2 ? "kda" : "gated_delta_rule");
+        fg_call call = fg_example(fg, op, cases[i / 2][0]);
+        fg_backward(fg_sum(fg_apply(op, &call).at[0]));
+        expect_error(fg, cases[i / 2][1]);
+    }
+}
+
+START_TEST(the_last_of_very_many_sequences_is_as_if_alone) {
+    static const int64_t shapes[][3] = {{70000, 1, 8}, {4097, 32, 128}};
+    for (int i = 0; i < 4; i++) {
+        fg_context *fg = open_backend(CUDA_BF16);
+        fg_scope scope = fg_scope_open(fg);
+        int64_t count = shapes[i / 2][0], size = shapes[i / 2][2];
+        Problem alone =
+            drawn(fg, (Problem){i % 2, false, shapes[i / 2][1], 1, size, size, 1, {0, 1}}, 1);
+        fg_tensor few[] = {alone.q, alone.k, alone.v, alone.g, alone.beta, alone.state}, many[6];
+        for (int j = 0; j < 6; j++) {
+            fg_shape shape = fg_shape_of(few[j]);
+            shape.size[0] = count;
+            many[j] = fg_require_grad(fg_full(fg, fg_dtype_of(few[j]), shape, 0));
+            fg_copy(fg_slice(many[j], 0, count - 1, 1), few[j]);
+        }
+        int64_t *offsets = test_memory(count + 1, sizeof *offsets);
+        for (int64_t n = 0; n <= count; n++) offsets[n] = n;
+        fg_delta_options options = {fg_offsets(fg, count, offsets), many[5], 1};
+        fg_tensor o = (i % 2 ? fg_kda : fg_gated_delta_rule)(many[0], many[1], many[2], many[3],
+                                                             many[4], options)
+                          .o;
+        fg_tensor wanted = run(&alone).o;
+        fg_backward(fg_add(fg_sum(o), fg_sum(wanted)));
+        ck_assert(same_bits(fg_slice(o, 0, count - 1, 1), wanted));
+        for (int j = 0; j < 6; j++)
+            ck_assert(same_bits(fg_slice(fg_grad(many[j]), 0, count - 1, 1), fg_grad(few[j])));
+        fg_scope_close(scope);
+    }
+}
+
+START_TEST(the_learned_gate_by_hand) {
+    fg_context *fg = open_backend(_i);
+    fg_tensor x = tensor_of(fg, fg_shape3(1, 2, 2), (double[]){0, 1, -2, 64});
+    fg_tensor a_log = wide(tensor_of(fg, fg_shape1(2), (double[]){0, -4}));
+    fg_tensor dt_bias = wide(tensor_of(fg, fg_shape2(2, 2), (double[]){0, 1, 2, 0}));
+    expect_close("g", fg_log_decay(x, a_log, dt_bias),
+                 (double[]){-log(2), -log(1 + exp(2)), -exp(-4) * log(2), -exp(-4) * 64});
+}
+
+void ops_delta_tests(Tests *tests) {
+    add_on_backends(tests, random_shapes_follow_the_recurrence);
+    add_on_backends(tests, empty_sequences_keep_their_state);
+    add_on_backends(tests, steep_gates_stay_finite_and_right);
+    add_on_backends(tests, one_key_may_repeat);
+    add_on_backends(tests, a_later_gate_changes_no_earlier_bit);
+    add_on_backends(tests, one_token_by_hand);
+    add_on_backends(tests, a_large_term_does_not_swallow_the_tail);
+    add_on_backends(tests, a_zero_key_has_a_guarded_gradient);
+    add_on_backends(tests, two_halves_join_through_their_state);
+    add_on_backends(tests, bad_input_is_refused);
+    add_on_gpu(tests, the_last_of_very_many_sequences_is_as_if_alone);
+    add_on_backends(tests, the_learned_gate_by_hand);
+}
