@@ -7,11 +7,10 @@
 enum { STRIP_VECTORS = VECTOR_BYTES == 64 ? 4 : 2, STRIP = STRIP_VECTORS * LANES };
 enum { SLICE_DEPTH = 256, SLICE_COLUMNS = 32 * LANES, BAND_ROWS = 16 * TILE_ROWS };
 
-// A thread's workspace holds a slice of b, a band of a, and a small c of its own.
-enum { BAND_AT = SLICE_DEPTH * SLICE_COLUMNS, SMALL_AT = BAND_AT + BAND_ROWS * SLICE_DEPTH };
-enum { SMALL_ELEMENTS = (256 << 10) / sizeof(real) };
+// The largest c that counts as small, and how much of its depth is taken at a time.
+enum { SMALL_SIDE = 256, SMALL_AREA = 1 << 14, SMALL_DEPTH = 128 };
 
-// Part of the product: a rectangle of c, over some of the depth.
+// A rectangle of c and, once it is cut into slices, their part of the depth.
 typedef struct {
     int64_t row, rows, column, columns, k, depth;
 } Block;
@@ -45,46 +44,50 @@ static void pack_band(real *band, Factor a, int64_t rows, int64_t depth) {
     }
 }
 
-// c [rows, vectors] (+)= a * strip. Rows beyond the last repeat it, and are not stored.
+// c [rows, vectors] (+)= a * strip. Both sizes are constants wherever this is inlined.
 static inline __attribute__((always_inline)) void multiply_vectors(Panel c, Factor a,
-                                                                   const real *strip, int64_t rows,
+                                                                   const real *strip, int rows,
                                                                    int vectors, int64_t depth,
                                                                    bool add) {
     vector sums[TILE_ROWS][STRIP_VECTORS] = {0};
-    const real *a_rows[TILE_ROWS];
 #pragma GCC unroll 6
-    for (int r = 0; r < TILE_ROWS; r++) {
-        a_rows[r] = factor_from(a, smaller(r, rows - 1), 0).data;
+    for (int r = 0; r < rows; r++)
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++) __builtin_prefetch(panel_from(c, r, v * LANES).data, 1);
-    }
-#pragma GCC unroll 2
-    for (int64_t k = 0; k < depth; k++)
+    for (int64_t k = 0; k < depth; k++) {
+        const vector *b_row = (const vector *)(strip + k * STRIP);
 #pragma GCC unroll 6
-        for (int r = 0; r < TILE_ROWS; r++)
+        for (int r = 0; r < rows; r++)
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++)
-                sums[r][v] +=
-                    a_rows[r][k * a.column_step] * ((const vector *)(strip + k * STRIP))[v];
+                sums[r][v] += a.data[r * a.row_step + k * a.column_step] * b_row[v];
+    }
 #pragma GCC unroll 6
-    for (int r = 0; r < TILE_ROWS; r++) {
+    for (int r = 0; r < rows; r++) {
         vector *c_row = (vector *)panel_from(c, r, 0).data;
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++) {
-            if (r < rows && add) sums[r][v] += c_row[v];
-            if (r < rows) c_row[v] = sums[r][v];
+            if (add) sums[r][v] += c_row[v];
+            c_row[v] = sums[r][v];
         }
     }
 }
 
-// Unrolling this loop gives each width a tile of its own, with its sums in registers.
+// Unrolling the first loop gives each width tiles of its own, with their sums in registers.
 static __attribute__((noinline)) void multiply_by_strip(Panel c, Factor a, const real *strip,
                                                         int64_t rows, int64_t columns,
                                                         int64_t depth, bool add) {
 #pragma GCC unroll 4
-    for (int vectors = 1; vectors <= STRIP_VECTORS; vectors++)
-        if (vectors == divide_up(columns, LANES))
-            multiply_vectors(c, a, strip, rows, vectors, depth, add);
+    for (int vectors = 1; vectors <= STRIP_VECTORS; vectors++) {
+        if (vectors != divide_up(columns, LANES)) continue;
+        if (rows == TILE_ROWS) multiply_vectors(c, a, strip, TILE_ROWS, vectors, depth, add);
+        for (int64_t r = 0; rows < TILE_ROWS && r + 2 <= rows; r += 2)
+            multiply_vectors(panel_from(c, r, 0), factor_from(a, r, 0), strip, 2, vectors, depth,
+                             add);
+        if (rows % 2)
+            multiply_vectors(panel_from(c, rows - 1, 0), factor_from(a, rows - 1, 0), strip, 1,
+                             vectors, depth, add);
+    }
 }
 
 // Up to TILE_ROWS rows of c. A last strip that ends within a vector goes by way of `edge`.
@@ -114,8 +117,8 @@ static bool start_rows(const MatmulArgs *a, Block block) {
 }
 
 // A block of at most SLICE_DEPTH by SLICE_COLUMNS of b.
-static void multiply_slice(const MatmulArgs *a, Block block, bool first, real *workspace) {
-    real *slice = workspace, *band = workspace + BAND_AT;
+static void multiply_slice(const MatmulArgs *a, Block block, real *workspace) {
+    real *slice = workspace, *band = workspace + SLICE_DEPTH * SLICE_COLUMNS;
     pack_slice(slice, factor_from(operand(a->b, a->b_transposed), block.k, block.column),
                block.depth, block.columns);
     for (int64_t r = 0; r < block.rows; r += TILE_ROWS) {
@@ -129,7 +132,7 @@ static void multiply_slice(const MatmulArgs *a, Block block, bool first, real *w
             left = (Factor){band + r % BAND_ROWS * block.depth, 1, TILE_ROWS};
         }
         Panel c = {row_of(a->c, few.row) + block.column, a->c.stride};
-        multiply_rows(c, left, slice, few, !first || start_rows(a, few));
+        multiply_rows(c, left, slice, few, block.k > 0 || start_rows(a, few));
     }
 }
 
@@ -139,34 +142,42 @@ static int64_t even_step(int64_t count, int64_t most, int64_t unit) {
 }
 
 static void multiply_block(const MatmulArgs *a, Block block, real *workspace) {
-    int64_t depth = even_step(block.depth, SLICE_DEPTH, 1);
+    int64_t depth = even_step(a->k, SLICE_DEPTH, 1);
     int64_t columns = even_step(block.columns, SLICE_COLUMNS, STRIP);
     for (int64_t at = 0; at < block.columns; at += columns)
-        for (int64_t k = 0; k == 0 || k < block.depth; k += depth)
+        for (int64_t k = 0; k == 0 || k < a->k; k += depth)
             multiply_slice(a,
                            (Block){block.row, block.rows, block.column + at,
-                                   smaller(columns, block.columns - at), block.k + k,
-                                   smaller(depth, block.depth - k)},
-                           k == 0, workspace);
+                                   smaller(columns, block.columns - at), k,
+                                   smaller(depth, a->k - k)},
+                           workspace);
 }
 
-// A weight's gradient is a small product of great depth, so threads share out the depth instead.
+// Over depths `begin` to `end`, left at the start of the workspace. a is read where it lies: each
+// element serves too few columns to repay packing.
+static Panel multiply_small(const MatmulArgs *a, int64_t begin, int64_t end, real *workspace) {
+    Panel sums = {workspace, round_up(a->n, 32) + 16}, slice = panel_from(sums, a->m, 0);
+    Factor left = operand(a->a, a->a_transposed), right = operand(a->b, a->b_transposed);
+    zero_row(sums.data, a->m * sums.stride);
+    for (int64_t k = begin; k < end; k += SMALL_DEPTH) {
+        int64_t depth = smaller(SMALL_DEPTH, end - k);
+        pack(slice, factor_from(right, k, 0), depth, a->n);
+        multiply(sums, factor_from(left, 0, k), slice, a->m, a->n, depth, true);
+    }
+    return sums;
+}
+
+// A narrow layer's weight gradient is a small c of great depth, so threads share out the depth.
 static void multiply_deep(const MatmulArgs *a, int parts, const fg_queue *queue) {
     int64_t share = divide_up(a->k, parts);
+    bool started = start_rows(a, (Block){0, a->m, 0, a->n});
 #pragma omp parallel for ordered schedule(static, 1) num_threads(parts)
     for (int part = 0; part < parts; part++) {
-        real *workspace = thread_workspace(queue);
-        MatmulArgs own = *a;
-        if (part > 0) {
-            own.c = (fg_rows){workspace + SMALL_AT, a->n};
-            own.bias = own.residual.data = NULL;
-        }
-        multiply_block(&own,
-                       (Block){0, a->m, 0, a->n, part * share, smaller(share, a->k - part * share)},
-                       workspace);
+        Panel sums = multiply_small(a, part * share, smaller((part + 1) * share, a->k),
+                                    thread_workspace(queue));
 #pragma omp ordered
-        for (int64_t row = 0; part > 0 && row < a->m; row++)
-            put_row(row_of(a->c, row), row_of(own.c, row), a->n, true);
+        for (int64_t row = 0; row < a->m; row++)
+            put_row(row_of(a->c, row), panel_from(sums, row, 0).data, a->n, started || part > 0);
     }
 }
 
@@ -183,7 +194,8 @@ static int parts_down(const MatmulArgs *a, int team) {
 static void matmul(const void *arguments, fg_queue *queue) {
     const MatmulArgs *a = arguments;
     int team = team_for(queue, a->m * a->n * divide_up(a->k, LANES));
-    if (a->m * a->n <= SMALL_ELEMENTS && a->k >= (int64_t)SLICE_DEPTH * team && a->k > a->m) {
+    bool small = larger(a->m, a->n) <= SMALL_SIDE && a->m * a->n <= SMALL_AREA;
+    if (small && a->k >= 2L * SMALL_DEPTH * team) {
         multiply_deep(a, team, queue);
         return;
     }
@@ -193,8 +205,7 @@ static void matmul(const void *arguments, fg_queue *queue) {
 #pragma omp parallel for schedule(static) num_threads(team)
     for (int part = 0; part < team; part++) {
         int64_t row = part % down * rows, column = part / down * columns;
-        Block block = {row, smaller(rows, a->m - row), column, smaller(columns, a->n - column), 0,
-                       a->k};
+        Block block = {row, smaller(rows, a->m - row), column, smaller(columns, a->n - column)};
         if (block.rows > 0) multiply_block(a, block, thread_workspace(queue));
     }
 }

@@ -84,8 +84,8 @@ multiply_strip(Panel c, Factor a, Panel b, int64_t rows, int vectors, int64_t de
 }
 
 // c [rows, columns] (+)= a [rows, depth] * b [depth, columns], with columns rounded up to vectors.
-static __attribute__((noinline, unused)) void multiply(Panel c, Factor a, Panel b, int64_t rows,
-                                                       int64_t columns, int64_t depth, bool add) {
+static __attribute__((noinline)) void multiply(Panel c, Factor a, Panel b, int64_t rows,
+                                               int64_t columns, int64_t depth, bool add) {
     int64_t at = 0;
     for (; at + LANES < columns; at += (int64_t)TILE_VECTORS * LANES)
         multiply_strip(panel_from(c, 0, at), a, panel_from(b, 0, at), rows, TILE_VECTORS, depth,
