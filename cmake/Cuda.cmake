@@ -13,7 +13,9 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   # Machine code for Hopper, and PTX that the driver compiles for any other GPU from Ampere on.
-  set(CMAKE_CUDA_ARCHITECTURES 80-virtual 90-real)
+  # CMAKE_CUDA_ARCHITECTURES cannot ask for both from one run of the compiler's slow front end.
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--gpu-architecture=compute_80;--gpu-code=sm_90$<COMMA>compute_80>")
 endif()
 set(CMAKE_CUDA_STANDARD 20)
 enable_language(CUDA)

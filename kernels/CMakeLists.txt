@@ -1,7 +1,7 @@
 # A new family of kernels is F.h, cpu/F.c, cuda/F.cu and its name here.
-set(families adamw embedding history hstu lite_mla loss matmul norm pointwise reduce swiglu)
-
-list(APPEND families chunks conv decay delta_inputs delta_scores delta_solve delta_state)
+set(families
+  adamw chunks conv decay delta_inputs delta_scores delta_solve delta_state embedding history hstu
+  lite_mla loss matmul norm pointwise reduce swiglu)
 
 set(declarations "")
 set(rows "")

@@ -40,7 +40,8 @@ struct Shared {
 
     Side own, other;
     Tile<ROWS, ROWS> weights;
-    TimeBias<WARPS> time_bias;
+    float pos_bias[2 * ROWS]; // by diagonal
+    TimeBias<ROWS> time_bias;
 };
 
 struct Task {
@@ -94,8 +95,8 @@ __device__ void fetch_side(const HstuBackwardArgs &b, const Task &task, int toke
         fetch_tile(side.mixed, row_of(mixed, row) + task.head * a.hidden_dim, mixed.stride, rows,
                    a.hidden_dim);
     int i = threadIdx.x;
-    if (a.time_bias && i < rows && i < sizeof side.times / sizeof *side.times)
-        side.times[i] = (keys ? a.k_time : a.q_time)[row + i];
+    if (a.time_bias && i < sizeof side.times / sizeof *side.times)
+        side.times[i] = (keys ? a.k_time : a.q_time)[row + min(i, rows - 1)];
 }
 
 // Fills this warp's rows of shared.weights with p or ds, against the other side's tile at `token`.
@@ -104,29 +105,28 @@ __device__ void form_weights(const HstuArgs &a, const Task &task, int token, boo
                              Shared<WIDTH> &shared) {
     constexpr int ROWS = Shared<WIDTH>::ROWS;
     Fragment<ROWS> scores = {}, weights = {};
-    Fragment<ROWS, int> buckets;
     multiply<true>(scores, shared.own.scored, shared.other.scored);
     if (uses_ds(PASS)) multiply<true>(weights, shared.own.mixed, shared.other.mixed);
     float alpha = a.alpha, share = 1.0F / a.max_seq_len;
 #pragma unroll
     for (int e = 0; e < scores.ENTRIES; e++) {
-        int row = warp_row() + scores.row(e), column = scores.column(e);
-        int query = owns_keys(PASS) ? token + column : task.token + row;
-        int key = owns_keys(PASS) ? task.token + row : token + column;
-        bool seen = hstu_sees(task.sequence.mask, query, key);
-        float s = alpha * scores.at[e];
-        if (seen) s += entry_or(a.pos_bias, pos_index(&a, query, key), 0);
-        buckets.at[e] = NO_BUCKET;
-        if (seen && a.time_bias) {
-            uint64_t gap = time_gap(shared.own.times[row], shared.other.times[column]);
-            buckets.at[e] = shared.time_bias.bucket_of(gap, a.buckets);
-            s += shared.time_bias.values[buckets.at[e]];
-        }
-        float weight = uses_ds(PASS) ? weights.at[e] * silu_slope(s, sigmoid(s)) : s * sigmoid(s);
-        weights.at[e] = seen ? weight * share : 0;
-        shared.weights.at[row][column] = real(weights.at[e]);
+        int ahead = scores.column(e) - warp_row() - scores.row(e);
+        scores.at[e] =
+            alpha * scores.at[e] + shared.pos_bias[ROWS - 1 + (owns_keys(PASS) ? -ahead : ahead)];
     }
-    if (PASS == DQ && sum_time_bias) shared.time_bias.add_gradients(weights, buckets);
+    if (a.time_bias)
+        shared.time_bias.add_to(scores, shared.own.times, shared.other.times, a.buckets);
+#pragma unroll
+    for (int e = 0; e < scores.ENTRIES; e++) {
+        int own = task.token + warp_row() + scores.row(e), other = token + scores.column(e);
+        bool seen = hstu_sees(task.sequence.mask, owns_keys(PASS) ? other : own,
+                              owns_keys(PASS) ? own : other);
+        float s = scores.at[e], gate = sigmoid(s);
+        float weight = share * (uses_ds(PASS) ? weights.at[e] * silu_slope(s, gate) : s * gate);
+        weights.at[e] = seen ? weight : 0;
+    }
+    store_rows(shared.weights, weights);
+    if (PASS == DQ && sum_time_bias) shared.time_bias.add_gradients(weights);
 }
 
 __device__ fg_rows result_of(const HstuBackwardArgs &b, Pass pass) {
@@ -137,18 +137,23 @@ __device__ int result_width(const HstuArgs &a, Pass pass) {
     return uses_ds(pass) ? a.attn_dim : a.hidden_dim;
 }
 
-template <Pass PASS, int WIDTH>
-__device__ void store_result(const HstuBackwardArgs &b, const Task &task,
-                             const Fragment<WIDTH> &sums) {
+// By way of shared memory, so that a warp writes whole rows.
+template <Pass PASS, int WIDTH, int ROWS>
+__device__ void store_result(const HstuBackwardArgs &b, const Task &task, Fragment<WIDTH> &sums,
+                             Tile<ROWS, WIDTH> &tile) {
     int width = result_width(b.forward, PASS);
-    float factor = uses_ds(PASS) ? b.forward.alpha : 1;
-#pragma unroll
-    for (int e = 0; e < sums.ENTRIES; e++) {
-        int token = task.token + warp_row() + sums.row(e);
-        if (token < task.sequence.mask.length && sums.column(e) < width)
-            put(result_of(b, PASS), task.sequence.start + token, task.head * width + sums.column(e),
-                factor * sums.at[e]);
-    }
+    if (uses_ds(PASS))
+        for (float &sum : sums.at) sum *= float(b.forward.alpha);
+    store_rows(tile, sums);
+    __syncwarp();
+#pragma unroll 1
+    for (int column = lane(); column < width; column += WARP)
+#pragma unroll 2
+        for (int row = warp_row();
+             row < min(warp_row() + WARP_ROWS, task.sequence.mask.length - task.token); row++)
+            put(result_of(b, PASS), task.sequence.start + task.token + row,
+                task.head * width + column, float(tile.at[row][column]));
+    __syncthreads();
 }
 
 template <Pass PASS, int WIDTH>
@@ -163,15 +168,17 @@ __device__ void run_task(const HstuBackwardArgs &b, const Task &task, float *par
             key = owns_keys(PASS) ? task.token : token;
         if (!hstu_tile_matters(task.sequence.mask, query, ROWS, key, ROWS)) continue;
         fetch_side(b, task, token, !owns_keys(PASS), true, shared.other);
+        int pos = own_pos_index<ROWS>(a, query, key);
+        shared.pos_bias[threadIdx.x] = pos < 0 ? 0 : entry_or(a.pos_bias, pos, 0);
         await_tiles();
         form_weights<PASS>(a, task, token, partial && a.time_bias, shared);
         __syncthreads();
         multiply<false>(sums, shared.weights,
                         uses_ds(PASS) ? shared.other.scored : shared.other.mixed);
-        if (PASS == DQ && partial) add_pos_gradients(a, shared.weights, query, key, partial);
+        if (PASS == DQ && partial) add_pos_gradients(shared.weights, pos, partial);
         __syncthreads();
     }
-    if (result_of(b, PASS).data) store_result<PASS>(b, task, sums);
+    if (result_of(b, PASS).data) store_result<PASS>(b, task, sums, shared.other.scored);
 }
 
 __device__ void zero_spare_rows(const HstuArgs &a, fg_rows result, int64_t width, int64_t worker,

@@ -9,12 +9,15 @@ namespace {
 
 constexpr int NO_BUCKET = HSTU_BUCKETS;
 
-// A block's copy of the time bias, in shared memory.
-template <int WARPS>
+// A block's copy of the time bias, in shared memory, with the buckets of the tile in hand.
+template <int ROWS>
 struct TimeBias {
+    static constexpr int WARPS = ROWS / WARP_ROWS;
+
     uint64_t starts[HSTU_BUCKETS];
     float values[HSTU_BUCKETS];
     float gradients[WARPS][HSTU_BUCKETS]; // each warp's own, so that no addition races
+    uint8_t tile[ROWS][ROWS + 4];
 
     __device__ void load(const HstuArgs &a) {
         for (int b = threadIdx.x; b < a.buckets; b += blockDim.x) {
@@ -31,9 +34,25 @@ struct TimeBias {
         return bucket + (gap >= starts[bucket + 1]);
     }
 
-    // Visits the buckets that occur in the warp's tile, in rising order.
-    template <int KEYS>
-    __device__ void add_gradients(const Fragment<KEYS> &ds, const Fragment<KEYS, int> &buckets) {
+    // Each warp finds the buckets of its own rows, and adds their values.
+    __device__ void add_to(Fragment<ROWS> &scores, const int64_t *row_times,
+                           const int64_t *column_times, int buckets) {
+#pragma unroll 4
+        for (int i = warp_row() * ROWS + lane(); i < (warp_row() + WARP_ROWS) * ROWS; i += WARP)
+            tile[i / ROWS][i % ROWS] =
+                bucket_of(time_gap(row_times[i / ROWS], column_times[i % ROWS]), buckets);
+        __syncwarp();
+#pragma unroll
+        for (int e = 0; e < scores.ENTRIES; e++)
+            scores.at[e] += values[tile[warp_row() + scores.row(e)][scores.column(e)]];
+    }
+
+    // Visits the buckets that have a gradient in the warp's rows, in rising order.
+    __device__ void add_gradients(const Fragment<ROWS> &ds) {
+        Fragment<ROWS, int> buckets;
+#pragma unroll
+        for (int e = 0; e < ds.ENTRIES; e++)
+            buckets.at[e] = ds.at[e] != 0 ? tile[warp_row() + ds.row(e)][ds.column(e)] : NO_BUCKET;
         for (int bucket = -1, next; bucket != NO_BUCKET;
              bucket = __reduce_min_sync(ALL_LANES, next)) {
             float sum = 0;
@@ -57,17 +76,28 @@ struct TimeBias {
     }
 };
 
-// A diagonal of the tile of ds shares one entry of pos_bias. Each thread sums one diagonal.
+// A diagonal of a tile shares one entry of pos_bias, and each thread looks after one diagonal.
+// This is its key - query, within the tile.
 template <int ROWS>
-__device__ void add_pos_gradients(const HstuArgs &a, const Tile<ROWS, ROWS> &ds, int query, int key,
-                                  float *d_pos_bias) {
-    int diagonal = int(threadIdx.x) - (ROWS - 1);
-    int64_t index = pos_index(&a, query, key + diagonal);
-    if (index < 0 || index >= hstu_pos_entries(&a)) return;
+__device__ int own_diagonal() {
+    return int(threadIdx.x) - (ROWS - 1);
+}
+
+// That diagonal's entry, or -1.
+template <int ROWS>
+__device__ int own_pos_index(const HstuArgs &a, int query, int key) {
+    int64_t index = pos_index(&a, query, key + own_diagonal<ROWS>());
+    return index >= 0 && index < hstu_pos_entries(&a) ? index : -1;
+}
+
+template <int ROWS>
+__device__ void add_pos_gradients(const Tile<ROWS, ROWS> &ds, int index, float *d_pos_bias) {
+    if (index < 0) return;
+    int diagonal = own_diagonal<ROWS>();
     float sum = 0;
-#pragma unroll 16
-    for (int row = 0; row < ROWS; row++)
-        if (row + diagonal >= 0 && row + diagonal < ROWS) sum += float(ds.at[row][row + diagonal]);
+#pragma unroll 4
+    for (int row = max(0, -diagonal); row < min(ROWS, ROWS - diagonal); row++)
+        sum += float(ds.at[row][row + diagonal]);
     d_pos_bias[index] += sum;
 }
 

@@ -33,17 +33,21 @@ struct Fragment {
 template <class Chunk, int ROWS, int COLUMNS>
 __device__ void copy_chunks(Tile<ROWS, COLUMNS> &tile, const real *from, int64_t stride, int rows,
                             int columns) {
-    constexpr int EACH = sizeof(Chunk) / sizeof(real), PER_ROW = COLUMNS / EACH;
-#pragma unroll 8
-    for (int i = threadIdx.x; i < ROWS * PER_ROW; i += blockDim.x) {
-        int row = i / PER_ROW, column = i % PER_ROW * EACH;
-        auto *to = reinterpret_cast<Chunk *>(&tile.at[row][column]);
-        auto *source = reinterpret_cast<const Chunk *>(from + row * stride + column);
-        bool inside = row < rows && column < columns;
-        if (sizeof(Chunk) >= 4 && inside) // nothing smaller can be copied asynchronously
-            __pipeline_memcpy_async(to, source, sizeof(Chunk));
-        else
-            *to = inside ? __ldg(source) : Chunk{};
+    constexpr int EACH = sizeof(Chunk) / sizeof(real),
+                  ACROSS = COLUMNS / EACH < WARP ? COLUMNS / EACH : WARP;
+    int first = threadIdx.x / ACROSS, step = blockDim.x / ACROSS;
+#pragma unroll 1
+    for (int column = threadIdx.x % ACROSS * EACH; column < COLUMNS; column += ACROSS * EACH) {
+        const real *source = from + first * stride + column;
+        int row = first, filled = column < columns ? min(rows, ROWS) : 0;
+#pragma unroll(sizeof(Chunk) >= 4 ? 2 : 8)
+        for (; row < filled; row += step, source += step * stride)
+            if constexpr (sizeof(Chunk) >= 4) // nothing smaller can be copied asynchronously
+                __pipeline_memcpy_async(&tile.at[row][column], source, sizeof(Chunk));
+            else
+                tile.at[row][column] = __ldg(source);
+#pragma unroll 1
+        for (; row < ROWS; row += step) *reinterpret_cast<Chunk *>(&tile.at[row][column]) = Chunk{};
     }
 }
 
@@ -70,6 +74,19 @@ inline __device__ void await_tiles() {
 // The first of the 16 rows of a tile that belong to this warp.
 inline __device__ int warp_row() {
     return threadIdx.x / WARP * WARP_ROWS;
+}
+
+// Writes this warp's rows of a tile, two neighbours at a time.
+template <int ROWS, int COLUMNS>
+__device__ void store_rows(Tile<ROWS, COLUMNS> &tile, const Fragment<COLUMNS> &from) {
+#pragma unroll
+    for (int e = 0; e < from.ENTRIES; e += 2) {
+        void *to = &tile.at[warp_row() + from.row(e)][from.column(e)];
+        if constexpr (sizeof(real) == 2)
+            *static_cast<__nv_bfloat162 *>(to) = __floats2bfloat162_rn(from.at[e], from.at[e + 1]);
+        else
+            *static_cast<float2 *>(to) = {from.at[e], from.at[e + 1]};
+    }
 }
 
 #ifdef BUILD_BF16
