@@ -34,3 +34,8 @@ add_dependencies(tests cli)
 add_test(NAME examples/regression COMMAND regression)
 add_test(NAME examples/own_model COMMAND own_model)
 set_tests_properties(examples/own_model PROPERTIES PASS_REGULAR_EXPRESSION "HR@10 0\\.[4-9]")
+add_test(NAME examples/recall COMMAND recall 30)
+add_test(NAME examples/majority COMMAND majority 60)
+set_tests_properties(examples/recall PROPERTIES PASS_REGULAR_EXPRESSION "kda +accuracy")
+set_tests_properties(examples/majority PROPERTIES
+  PASS_REGULAR_EXPRESSION "plain +accuracy (0\\.9|1).*causal +accuracy 0\\.[0-7]")
