@@ -8,7 +8,7 @@ extern const int h1_lengths[], h2_lengths[], h3_lengths[], k2_lengths[];
 // A weight's range gives it a variance of 1 / its inputs.
 // clang-format off
 const Case bench_cases[] = {
-    {"K0", "kda_bwd_dqkwg", {"...=8x4096 B=8 C=64 H=16 G=16"}, {"...=2x1024 B=2 C=16 H=4 G=4"},
+    {"K0", "kda_bwd_dqkwg", {"...=8x4096 B=8 C=64 H=16"}, {"...=2x1024 B=2 C=16 H=4"},
      "K=128 V=128 scale=0.0883883 g=-3:0"},
     {"K1", "kda", {"...=8x4096 H=16 G=16"}, {"...=2x1024 H=4 G=4"},
      "K=128 V=128 use_qk_l2norm=true", NULL, "g", "beta"},
@@ -95,13 +95,10 @@ bool is_float_tensor(fg_tensor x) {
     return !fg_is_absent(x) && fg_is_float(fg_dtype_of(x));
 }
 
-fg_outputs random_cotangents(fg_context *fg, const fg_op *op, fg_outputs outputs) {
+fg_outputs random_cotangents(const fg_op *op, fg_outputs outputs) {
     fg_outputs cotangents = {0};
-    for (int i = 0; i < FG_MAX_OUTPUTS && (op->backward || op->compose); i++) {
-        fg_tensor y = outputs.at[i];
-        if (is_float_tensor(y))
-            cotangents.at[i] = fg_cast(fg_normal(fg, fg_shape_of(y), 1), fg_dtype_of(y));
-    }
+    for (int i = 0; i < FG_MAX_OUTPUTS && (op->backward || op->compose); i++)
+        if (is_float_tensor(outputs.at[i])) cotangents.at[i] = fg_example_like(outputs.at[i]);
     return cotangents;
 }
 

@@ -79,7 +79,7 @@ static void compare(Worst *worst, const char *prefix, const char *name, fg_tenso
 static Worst compare_runs(fg_context *fg, fg_context *reference, const fg_op *op, fg_call call) {
     Worst worst = {0};
     Run got = run_forward(fg, op, call);
-    fg_outputs cotangents = random_cotangents(fg, op, got.outputs);
+    fg_outputs cotangents = random_cotangents(op, got.outputs);
     run_backward_from(got.outputs, cotangents);
     if (!fg_synchronize(fg)) return worst;
 

@@ -18,7 +18,7 @@ static Work prepare(fg_context *fg, const Case *c) {
     Work work = {fg_find_op(c->op), case_call(fg, c, fg_device_of(fg))};
     size_t wide_bytes = fg_dtype_size(fg_wide(fg_config_of(fg).dtype));
     fg_parameters *set = fg_parameters_new(fg);
-    work.cotangents = random_cotangents(fg, work.op, fg_apply(work.op, &work.call));
+    work.cotangents = random_cotangents(work.op, fg_apply(work.op, &work.call));
     for (int i = 0; i < FG_MAX_INPUTS; i++) {
         const fg_port *port = &work.op->inputs[i];
         fg_tensor x = work.call.inputs[i];

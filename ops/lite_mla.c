@@ -99,8 +99,7 @@ static const char *const examples[] = {
     "...=2x5 C=6 W=18 num_heads=2 eps=0.5 qkv_weight=-0.6:0.6 qkv_bias proj_bias",
     "...=270 C=3 W=9 num_heads=1 eps=0.5 qkv_weight=-1:1 seq_offsets=0,3,3,267",
     "...=2x67 C=4 W=12 num_heads=2 eps=0.5 qkv_weight=-1:1 causal=true proj_bias",
-    "...=140 C=3 W=9 num_heads=1 eps=0.5 qkv_weight=-1:1 causal=true qkv_bias "
-    "seq_offsets=0,0,5,138",
+    "...=140 C=3 W=9 num_heads=1 eps=0.5 causal=true qkv_bias seq_offsets=0,0,5,138",
     NULL,
 };
 

@@ -80,6 +80,27 @@ static fg_init distribution_of(const Example *e, int input) {
     return (fg_init){.constant = (low + high) / 2, .uniform = (high - low) / 2};
 }
 
+// The host would take minutes to draw a benchmark's inputs, so the device repeats what it drew.
+// The period is a prime, so that no two rows of any likely width and number are the same.
+static fg_tensor draw_floats(fg_tensor x, fg_init init) {
+    enum { PERIOD = 1048573 };
+    fg_scope scope = fg_scope_open(x.context);
+    int64_t count = fg_count(x), done = count < PERIOD ? count : PERIOD;
+    fg_tensor flat = fg_reshape(x, fg_shape1(count));
+    fg_randomize(fg_slice(flat, 0, 0, done), init);
+    for (; done < count; done *= 2) {
+        int64_t more = count - done < done ? count - done : done;
+        fg_copy(fg_slice(flat, 0, done, more), fg_slice(flat, 0, 0, more));
+    }
+    fg_scope_close(scope);
+    return x;
+}
+
+fg_tensor fg_example_like(fg_tensor x) {
+    return draw_floats(fg_empty(x.context, "fg_example_like", fg_dtype_of(x), fg_shape_of(x)),
+                       (fg_init){.normal = 1});
+}
+
 // A list gives the size of a vector too.
 static void count_list(Example *e, Pattern pattern, const char *list, int input) {
     if (!list || !*list || list[0] == '.' || pattern.leading) return;
@@ -103,8 +124,7 @@ static fg_tensor make_input(Example *e, int input) {
         write_integers(e, input, x);
         return x;
     }
-    fg_randomize(x, distribution_of(e, input));
-    return fg_require_grad(x);
+    return fg_require_grad(draw_floats(x, distribution_of(e, input)));
 }
 
 fg_call fg_example(fg_context *fg, const fg_op *op, const char *words) {

@@ -96,7 +96,11 @@ fg_dtype fg_role_dtype(fg_role role, fg_dtype op_dtype);
 // Makes a call from words such as "T=5 D=3 eps=1e-6 bias offsets=0,2,5 ids=..7": sizes, options,
 // optional inputs to include, and integer inputs, listed or drawn from below a limit. Floats are
 // normal, or with "g=-2:0" uniform, and require gradients; "...=2x3" gives the leading axes.
+// A large input's floats repeat after about a million.
 fg_call fg_example(fg_context *fg, const fg_op *op, const char *words);
+
+// Normal numbers of x's shape and dtype, drawn in the same way: a cotangent for an example.
+fg_tensor fg_example_like(fg_tensor x);
 
 // Inside forward and backward. After an error these return NULL addresses and fg_launch does
 // nothing, so an op needs no error handling of its own.

@@ -138,7 +138,7 @@ static void multiply_slice(const MatmulArgs *a, Block block, real *workspace) {
 
 // The size of the fewest equal parts of at most `most`, in whole units.
 static int64_t even_step(int64_t count, int64_t most, int64_t unit) {
-    return count <= most ? most : round_up(divide_up(count, divide_up(count, most)), unit);
+    return round_up(divide_up(larger(count, 1), larger(divide_up(count, most), 1)), unit);
 }
 
 static void multiply_block(const MatmulArgs *a, Block block, real *workspace) {
@@ -153,10 +153,12 @@ static void multiply_block(const MatmulArgs *a, Block block, real *workspace) {
                            workspace);
 }
 
-// Over depths `begin` to `end`, left at the start of the workspace. a is read where it lies: each
+// Over depths `begin` to `end`, left in the thread's workspace. a is read where it lies: each
 // element serves too few columns to repay packing.
-static Panel multiply_small(const MatmulArgs *a, int64_t begin, int64_t end, real *workspace) {
-    Panel sums = {workspace, round_up(a->n, 32) + 16}, slice = panel_from(sums, a->m, 0);
+static Panel multiply_small(const MatmulArgs *a, int64_t begin, int64_t end,
+                            const fg_queue *queue) {
+    Panel sums = {thread_workspace(queue), round_up(a->n, 32) + 16},
+          slice = panel_from(sums, a->m, 0);
     Factor left = operand(a->a, a->a_transposed), right = operand(a->b, a->b_transposed);
     zero_row(sums.data, a->m * sums.stride);
     for (int64_t k = begin; k < end; k += SMALL_DEPTH) {
@@ -173,8 +175,7 @@ static void multiply_deep(const MatmulArgs *a, int parts, const fg_queue *queue)
     bool started = start_rows(a, (Block){0, a->m, 0, a->n});
 #pragma omp parallel for ordered schedule(static, 1) num_threads(parts)
     for (int part = 0; part < parts; part++) {
-        Panel sums = multiply_small(a, part * share, smaller((part + 1) * share, a->k),
-                                    thread_workspace(queue));
+        Panel sums = multiply_small(a, part * share, smaller((part + 1) * share, a->k), queue);
 #pragma omp ordered
         for (int64_t row = 0; row < a->m; row++)
             put_row(row_of(a->c, row), panel_from(sums, row, 0).data, a->n, started || part > 0);

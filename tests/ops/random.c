@@ -100,7 +100,17 @@ START_TEST(sampled_softmax_never_holds_the_negatives_vectors) {
     ck_assert_uint_lt(fg_memory_use(fg).peak, TOKENS * NEGATIVES * DIM / 2);
 }
 
+START_TEST(a_large_example_is_normal_to_its_end) {
+    enum { COUNT = 2500000, TAIL = 100000 };
+    fg_context *fg = open_backend(_i);
+    fg_tensor x = fg_example_like(fg_full(fg, fg_config_of(fg).dtype, fg_shape1(COUNT), 0));
+    fg_tensor tail = fg_slice(x, 0, COUNT - TAIL, TAIL);
+    ck_assert_double_eq_tol(fg_item(fg_mean(x)), 0, 0.01);
+    ck_assert_double_eq_tol(fg_item(fg_mean(fg_multiply(tail, tail))), 1, 0.03);
+}
+
 void ops_random_tests(Tests *tests) {
+    add_on_backends(tests, a_large_example_is_normal_to_its_end);
     add_on_cpu(tests, philox_gives_the_published_answers);
     add_on_backends(tests, dropout_keeps_its_share_and_backward_uses_its_mask);
     add_on_backends(tests, masks_differ_between_rows_layers_and_replays);
