@@ -10,8 +10,10 @@ enum { DONE = 0, FAILED = 1, WRONG_USAGE = 2, KEEP_GOING = -1 };
 typedef enum {
     SWITCH,   // bool
     TEXT,     // const char *
+    LIST,     // const char *, which may be empty
     CHOICE,   // const char *, one of the words in `value` ("cpu|cuda")
     COUNT,    // int, from 1 up
+    WHOLE,    // int, from 0 up
     SEED,     // uint64_t
     POSITIVE, // double
     FRACTION, // double, at least 0 and below 1
@@ -28,6 +30,7 @@ typedef struct {
     const char *usage, *summary;
     const Flag *flags; // ends with a zeroed one
     int least_operands, most_operands;
+    const Flag *shared[2]; // more lists, of flags that other commands have too
 } Syntax;
 
 // argv[0] is the command. Fills the flags' targets and `operands`, and returns KEEP_GOING; or,
@@ -48,6 +51,9 @@ fg_dtype dtype_named(const char *name);
 void print_json(json_t *object);
 
 int train_command(int argc, char **argv);
+int eval_command(int argc, char **argv);
+int recommend_command(int argc, char **argv);
+int data_command(int argc, char **argv);
 int op_command(int argc, char **argv);
 int gradcheck_command(int argc, char **argv);
 

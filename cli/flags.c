@@ -52,12 +52,17 @@ static const char *set_flag(const Flag *flag, const char *text) {
     case TEXT:
         *(const char **)flag->target = text;
         return *text ? NULL : flag->value;
+    case LIST:
+        *(const char **)flag->target = text;
+        return NULL;
     case CHOICE:
         *(const char **)flag->target = text;
         return is_choice(flag->value, text) ? NULL : flag->value;
     case COUNT:
-        if (!parse_whole(text, &whole) || whole < 1 || whole > INT_MAX)
-            return "a whole number from 1 to 2^31 - 1";
+    case WHOLE:
+        if (!parse_whole(text, &whole) || whole < (flag->kind == COUNT) || whole > INT_MAX)
+            return flag->kind == COUNT ? "a whole number from 1 to 2^31 - 1"
+                                       : "a whole number from 0 to 2^31 - 1";
         *(int *)flag->target = (int)whole;
         return NULL;
     case SEED:
@@ -93,9 +98,21 @@ static int take_flag(char **argv, Syntax syntax, int code) {
     return KEEP_GOING;
 }
 
+static void join_flags(Syntax syntax, Flag *all) {
+    const Flag *lists[] = {syntax.flags, syntax.shared[0], syntax.shared[1]};
+    int count = 0;
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+        for (const Flag *flag = lists[i]; flag && flag->name && count < MAX_FLAGS; flag++)
+            all[count++] = *flag;
+}
+
 int parse_flags(int argc, char **argv, Syntax syntax, const char **operands) {
+    Flag flags[MAX_FLAGS + 1] = {0};
+    join_flags(syntax, flags);
+    syntax.flags = flags;
+    optind = 0; // a command may parse again, over other defaults
     struct option options[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
-    for (int i = 0; i < MAX_FLAGS && syntax.flags[i].name; i++) {
+    for (int i = 0; syntax.flags[i].name; i++) {
         int takes = syntax.flags[i].kind == SWITCH ? no_argument : required_argument;
         options[i + 1] = (struct option){syntax.flags[i].name, takes, NULL, FIRST_CODE + i};
     }

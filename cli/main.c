@@ -9,6 +9,10 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"train", "train a recommender, and test it beside two baselines", train_command},
+    {"eval", "test a saved model", eval_command},
+    {"recommend", "list the best next items for a history, or for a file's users",
+     recommend_command},
+    {"data", "say how a file is read, and what it holds", data_command},
     {"gradcheck", "hold backward passes against finite differences", gradcheck_command},
     {"op", "run one op, forward and backward, on a safetensors file", op_command},
 };

@@ -12,8 +12,16 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-ProgressBar start_progress(void) {
-    return (ProgressBar){.terminal = isatty(STDERR_FILENO), .start = now(), .shown = now()};
+static double share_done(fg_progress p) {
+    return p.finished ? 1 : (p.epoch + (double)p.step / (double)p.steps_per_epoch) / p.epochs;
+}
+
+ProgressBar start_progress(fg_progress progress) {
+    return (ProgressBar){.terminal = isatty(STDERR_FILENO),
+                         .start = now(),
+                         .shown = now(),
+                         .done_at_start = share_done(progress),
+                         .shown_epoch = progress.epoch};
 }
 
 static void describe(char *line, fg_progress p) {
@@ -29,20 +37,22 @@ static int terminal_width(void) {
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-static void draw(fg_progress p, const char *description, double elapsed) {
-    double done = (p.epoch + (double)p.step / (double)p.steps_per_epoch) / p.epochs;
+static void draw(fg_progress p, const char *description, double elapsed, double done_at_start) {
+    double done = share_done(p);
     char bar[BAR_WIDTH + 1] = {0}, line[2 * LINE_BYTES];
     for (int i = 0; i < BAR_WIDTH; i++) bar[i] = i + 1 <= done * BAR_WIDTH ? '#' : '.';
     snprintf(line, sizeof line, "[%s] %s  %.0f s%s", bar, description,
-             done < 1 ? elapsed * (1 - done) / done : elapsed, done < 1 ? " left" : "");
+             done < 1 ? elapsed * (1 - done) / (done - done_at_start) : elapsed,
+             done < 1 ? " left" : "");
     fprintf(stderr, "\r%.*s\033[K", terminal_width() - 1, line);
 }
 
 // A plain line comes at each tenth of the run, and after any epoch that ends 10 s of silence.
 static bool is_due(const ProgressBar *bar, fg_progress p, double time) {
-    if (bar->terminal) return time - bar->shown >= 0.1 || p.epoch == p.epochs;
+    if (bar->terminal) return time - bar->shown >= 0.1 || p.finished;
     if (p.step > 0 || p.epoch == bar->shown_epoch) return false;
-    return time - bar->shown >= 10 || 10L * p.epoch / p.epochs > 10L * bar->shown_epoch / p.epochs;
+    return p.finished || time - bar->shown >= 10 ||
+           10L * p.epoch / p.epochs > 10L * bar->shown_epoch / p.epochs;
 }
 
 void show_progress(ProgressBar *bar, fg_progress progress) {
@@ -51,7 +61,7 @@ void show_progress(ProgressBar *bar, fg_progress progress) {
     char description[LINE_BYTES];
     describe(description, progress);
     if (bar->terminal)
-        draw(progress, description, time - bar->start);
+        draw(progress, description, time - bar->start, bar->done_at_start);
     else
         fprintf(stderr, "%s  %.1f s\n", description, time - bar->start);
     bar->drawn = bar->terminal;

@@ -6,11 +6,12 @@
 
 typedef struct {
     bool terminal, drawn;
-    double start, shown; // times
+    double start, shown;  // times
+    double done_at_start; // the share of the run, if it is resumed
     int shown_epoch;
 } ProgressBar;
 
-ProgressBar start_progress(void);
+ProgressBar start_progress(fg_progress progress);
 
 // Cheap enough to call after every step.
 void show_progress(ProgressBar *bar, fg_progress progress);

@@ -1,49 +1,80 @@
 #include "report.h"
-#include "cli.h"
+#include "presets.h"
+#include "reading.h"
 #include <inttypes.h>
 
-static json_t *metrics_as_json(fg_metrics m) {
-    return json_pack("{s:f, s:f, s:f}", "hr@10", m.hr, "ndcg@10", m.ndcg, "mrr", m.mrr);
+static const double MANY_REPEATS = 0.1;
+
+static const char *model_name(const Report *r) {
+    return r->settings.name ? r->settings.name : "model";
 }
 
-static json_t *report_as_json(const Report *r) {
-    json_t *object = json_pack(
-        "{s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:I}", "model", r->model, "split", r->split, "device",
-        fg_device_name(r->fg), "dtype", fg_dtype_name(fg_config_of(r->fg).dtype), "users",
-        (json_int_t)r->data->users, "items", (json_int_t)r->data->items, "events",
-        (json_int_t)r->data->events, "tested_users", (json_int_t)r->test.users);
-    json_object_update_new(object, metrics_as_json(r->test));
-    json_object_set_new(object, "popularity", metrics_as_json(r->baselines.popularity));
-    json_object_set_new(object, "markov", metrics_as_json(r->baselines.markov));
-    json_object_set_new(object, "loss", json_real(r->progress.loss));
-    json_object_set_new(object, "epoch_s", json_real(r->progress.epoch_seconds));
-    json_object_set_new(object, "steps_per_epoch", json_integer(r->progress.steps_per_epoch));
-    json_object_set_new(object, "chosen_epoch", json_integer(r->progress.chosen_epoch));
-    json_object_set_new(object, "peak_mib",
-                        json_real((double)fg_memory_use(r->fg).peak / (1 << 20)));
+void print_warnings(const Report *r) {
+    fg_metrics test = r->results.model, markov = r->results.baselines.markov;
+    bool filtered = !r->settings.training.keep_seen;
+    fprintf(stderr, "tested  epoch %d, on %" PRId64 " events of %" PRId64 " users\n", r->epoch,
+            test.targets, test.users);
+    if (test.users < r->data->users)
+        fprintf(stderr, "note: %" PRId64 " users were not tested, having %s\n",
+                r->data->users - test.users,
+                r->settings.training.split == FG_SPLIT_TIME
+                    ? "one event only, or none after the cut"
+                    : "fewer than two events");
+    if (filtered && test.repeats > 0) {
+        bool many = (double)test.repeats >= MANY_REPEATS * (double)test.targets;
+        fprintf(stderr,
+                "%s: %" PRId64 " test events (%.1f%%) repeat an earlier item, and count as misses; "
+                "--seen keep ranks those too\n",
+                many ? "warning" : "note", test.repeats,
+                100 * (double)test.repeats / (double)test.targets);
+    }
+    if (test.ndcg < markov.ndcg)
+        fprintf(stderr,
+                "warning: the model loses to Markov, with NDCG@10 %.4f against %.4f: it may need "
+                "more epochs or more data\n",
+                test.ndcg, markov.ndcg);
+}
+
+void print_table(const Report *r) {
+    fg_metrics model = r->results.model, markov = r->results.baselines.markov,
+               popularity = r->results.baselines.popularity;
+    printf("%-12s %11s %11s %11s\n", "", model_name(r), "markov", "popularity");
+    for (int i = 0; i < FG_CUTOFFS; i++)
+        printf("HR@%-9d %11.4f %11.4f %11.4f\n", model.at[i].k, model.at[i].hr, markov.at[i].hr,
+               popularity.at[i].hr);
+    for (int i = 1; i < FG_CUTOFFS; i++) // NDCG@1 is HR@1
+        printf("NDCG@%-7d %11.4f %11.4f %11.4f\n", model.at[i].k, model.at[i].ndcg,
+               markov.at[i].ndcg, popularity.at[i].ndcg);
+    printf("%-12s %11.4f %11.4f %11.4f\n", "MRR", model.mrr, markov.mrr, popularity.mrr);
+    printf("%-12s %11.4f\n", "coverage@10", model.coverage);
+}
+
+static json_t *metrics_as_json(fg_metrics m) {
+    json_t *object = json_object();
+    char key[32];
+    for (int i = 0; i < FG_CUTOFFS; i++) {
+        snprintf(key, sizeof key, "hr@%d", m.at[i].k);
+        json_object_set_new(object, key, json_real(m.at[i].hr));
+        snprintf(key, sizeof key, "ndcg@%d", m.at[i].k);
+        json_object_set_new(object, key, json_real(m.at[i].ndcg));
+    }
+    json_object_set_new(object, "mrr", json_real(m.mrr));
     return object;
 }
 
-static void print_row(const char *name, fg_metrics m) {
-    printf("%-12s %8.4f %8.4f %8.4f\n", name, m.hr, m.ndcg, m.mrr);
-}
-
-void print_report(const Report *r, bool json) {
-    fprintf(stderr, "tested epoch %d on %" PRId64 " users; an epoch took %.3g s\n",
-            r->progress.chosen_epoch, r->test.users, r->progress.epoch_seconds);
-    if (r->test.users < r->data->users)
-        fprintf(stderr, "note: %" PRId64 " users have one event only, and were not tested\n",
-                r->data->users - r->test.users);
-    if (r->test.repeats > 0)
-        fprintf(stderr,
-                "note: %" PRId64 " test events repeat an earlier item, and count as misses\n",
-                r->test.repeats);
-    if (json) {
-        print_json(report_as_json(r));
-        return;
-    }
-    printf("%-12s %8s %8s %8s\n", "", "HR@10", "NDCG@10", "MRR");
-    print_row(r->model, r->test);
-    print_row("markov", r->baselines.markov);
-    print_row("popularity", r->baselines.popularity);
+json_t *report_as_json(const Report *r) {
+    fg_metrics test = r->results.model;
+    json_t *object =
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:i, s:I, s:I, s:I}", "model", model_name(r), "split",
+                  split_name(r->settings.training.split), "seen",
+                  r->settings.training.keep_seen ? "keep" : "filter", "device",
+                  fg_device_name(r->fg), "dtype", fg_dtype_name(fg_config_of(r->fg).dtype),
+                  "chosen_epoch", r->epoch, "tested_users", (json_int_t)test.users, "tested_events",
+                  (json_int_t)test.targets, "repeats", (json_int_t)test.repeats);
+    json_object_update_new(object, data_as_json(r->data));
+    json_object_update_new(object, metrics_as_json(test));
+    json_object_set_new(object, "coverage@10", json_real(test.coverage));
+    json_object_set_new(object, "popularity", metrics_as_json(r->results.baselines.popularity));
+    json_object_set_new(object, "markov", metrics_as_json(r->results.baselines.markov));
+    return object;
 }

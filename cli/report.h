@@ -1,18 +1,19 @@
-// The results of a run, on standard output.
+// Test results on standard output, and what to beware of in them on standard error.
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 
-#include <fusegrad/train.h>
+#include "cli.h"
 
 typedef struct {
     fg_context *fg;
-    const char *model, *split;
+    fg_run_settings settings;
     const fg_data *data;
-    fg_progress progress;
-    fg_metrics test;
-    fg_baselines baselines;
+    int epoch; // that was tested
+    fg_results results;
 } Report;
 
-void print_report(const Report *report, bool json);
+void print_warnings(const Report *report);
+void print_table(const Report *report);
+json_t *report_as_json(const Report *report);
 
 #endif

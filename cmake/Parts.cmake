@@ -7,7 +7,6 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Jansson REQUIRED IMPORTED_TARGET jansson)
-find_path(STB_INCLUDE_DIR stb_ds.h PATH_SUFFIXES stb REQUIRED)
 
 # Structs are filled in by name or from the front, and the rest is meant to be zero.
 set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
@@ -23,6 +22,11 @@ if(FUSEGRAD_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitizers}>")
   add_link_options(${sanitizers})
+endif()
+
+if(FUSEGRAD_FUZZ)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fsanitize=fuzzer-no-link>")
+  add_link_options(-fsanitize=fuzzer-no-link)
 endif()
 
 set(dependencies OpenMP::OpenMP_C ZLIB::ZLIB PkgConfig::Jansson m)

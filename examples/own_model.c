@@ -27,7 +27,8 @@ static fg_tensor loss(void *state, const fg_batch *batch) {
 
 int main(int argc, char **argv) {
     fg_context *fg = fg_open((fg_config){.device = "auto", .seed = 1});
-    const fg_data *data = argc > 1 ? fg_data_load(fg, argv[1]) : fg_data_generate(fg);
+    const fg_data *data =
+        argc > 1 ? fg_data_load(fg, argv[1], (fg_data_options){0}) : fg_data_generate(fg);
     fg_parameters *set = fg_parameters_new(fg);
     fg_hstu_layer_options layer = {.dim = DIM, .max_seq_len = MAX_LEN};
     Model model;

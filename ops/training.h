@@ -13,10 +13,13 @@ typedef struct {
 // A batch of `rows` rows, whose sequence b is the events from starts[b] on.
 fg_batch fg_windows(Events events, fg_tensor starts, fg_tensor offsets, int64_t rows);
 
-// i64 [B]: the rank of event ends[b] by users[b] . items, leaving out events from begins[b] up to
-// it. 1 is the best; 0 means a repeat of one of those, and -1 a score that is NaN.
-fg_tensor fg_ranks(fg_tensor users, fg_tensor items, Events events, fg_tensor begins,
-                   fg_tensor ends);
+// [B, I]: users . items, in the wide type. In bf16 many would tie, and ties count as misses.
+fg_tensor fg_scores(fg_tensor users, fg_tensor items);
+
+// i64 [B]: the rank of event ends[b] by scores[b], leaving out events from begins[b] up to it,
+// whose scores become NaN. 1 is the best; 0 means a repeat of one of those, and -1 that a score was
+// NaN before.
+fg_tensor fg_ranks(fg_tensor scores, Events events, fg_tensor begins, fg_tensor ends);
 
 typedef struct {
     fg_flat_parameters flat;

@@ -66,7 +66,7 @@ static void write_bytes(const Save *save, FILE *file, const void *bytes, size_t 
     if (!fg_error(save->fg) && fwrite(bytes, 1, count, file) != count) fail_with_errno(save);
 }
 
-static void write_contents(const Save *save, FILE *file, const char *header) {
+static void write_tensors(const Save *save, FILE *file, const char *header) {
     size_t length = strlen(header), padding = -length % 8; // spaces, to align the data
     uint64_t padded = length + padding;
     write_bytes(save, file, &padded, sizeof padded);
@@ -79,7 +79,10 @@ static void write_contents(const Save *save, FILE *file, const char *header) {
             write_bytes(save, file, values, bytes_of(x));
         free(values);
     }
-    if (fflush(file) != 0 || fsync(fileno(file)) != 0) fail_with_errno(save);
+}
+
+static void write_text(const Save *save, FILE *file, const char *text) {
+    write_bytes(save, file, text, strlen(text));
 }
 
 // Makes a rename last through a power cut. Not every file system can, so failure is not reported.
@@ -91,7 +94,8 @@ static void sync_folder_of(char *path) {
 }
 
 // Writes beside the target and renames, so that a reader sees the old file or the whole new one.
-static bool replace_file(const Save *save, const char *header) {
+static bool replace_file(const Save *save, const char *text,
+                         void (*write_all)(const Save *, FILE *, const char *text)) {
     struct stat existing;
     if (stat(save->path, &existing) == 0 && !S_ISREG(existing.st_mode))
         return fg_fail(save->fg, "cannot write %s: it is not a regular file", save->path);
@@ -100,7 +104,8 @@ static bool replace_file(const Save *save, const char *header) {
              (void *)save->fg);
     FILE *file = fopen(draft, "wbe");
     if (!file) return fail_with_errno(save);
-    write_contents(save, file, header);
+    write_all(save, file, text);
+    if (fflush(file) != 0 || fsync(fileno(file)) != 0) fail_with_errno(save);
     if (fclose(file) != 0) fail_with_errno(save);
     if (!fg_error(save->fg) && rename(draft, save->path) != 0) fail_with_errno(save);
     if (fg_error(save->fg))
@@ -116,7 +121,12 @@ bool fg_save(fg_context *fg, const char *path, const fg_named *tensors, int coun
     if (!fg_check_not_capturing(fg, "fg_save") || !fg_synchronize(fg)) return false;
     Save save = {fg, path, tensors, count};
     char *header = header_text(&save, notes, note_count);
-    bool saved = header && !fg_error(fg) && replace_file(&save, header);
+    bool saved = header && !fg_error(fg) && replace_file(&save, header, write_tensors);
     free(header);
     return saved;
+}
+
+bool fg_save_text(fg_context *fg, const char *path, const char *text) {
+    if (!path || !text) return fg_fail(fg, "fg_save_text: path or text is NULL");
+    return !fg_error(fg) && replace_file(&(Save){fg, path}, text, write_text);
 }

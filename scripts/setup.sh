@@ -34,7 +34,6 @@ install_dependencies() {
     has_command pkg-config || missing+=(pkg-config)
     has_module jansson || missing+=(libjansson-dev)
     has_module zlib || missing+=(zlib1g-dev)
-    compiles stb/stb_ds.h || compiles stb_ds.h || missing+=(libstb-dev)
     [[ $1 != tests ]] || has_module check || missing+=(check)
     install_packages "${missing[@]}"
 }

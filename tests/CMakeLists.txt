@@ -4,9 +4,9 @@ pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 set(gpu_suites
   runtime/graph runtime/memory runtime/parameters runtime/tape runtime/tensor
   ops/descriptors ops/hstu ops/plain ops/random
-  train/metrics train/optimizer train/trainer)
+  train/metrics train/optimizer train/run train/trainer)
 set(suites ${gpu_suites}
-  runtime/gradcheck runtime/safetensors train/data cli/commands)
+  runtime/gradcheck runtime/safetensors train/data cli/commands cli/runs)
 
 set(declarations "")
 set(rows "")
@@ -24,6 +24,8 @@ configure_file(suites.c.in suites.c @ONLY)
 
 list(TRANSFORM suites APPEND .c OUTPUT_VARIABLE sources)
 fusegrad_program(tests main.c support.c ${sources} ${CMAKE_CURRENT_BINARY_DIR}/suites.c)
+target_sources(tests PRIVATE cli/shell.c)
+target_compile_definitions(tests PRIVATE FUSEGRAD_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 fusegrad_sees(tests tests runtime kernels ops)
 target_link_libraries(tests PRIVATE PkgConfig::Check PkgConfig::Jansson ZLIB::ZLIB)
 target_compile_definitions(tests PRIVATE FUSEGRAD_PROGRAM="$<TARGET_FILE:cli>")
@@ -33,3 +35,5 @@ add_dependencies(tests cli)
 add_test(NAME examples/regression COMMAND regression)
 add_test(NAME examples/own_model COMMAND own_model)
 set_tests_properties(examples/own_model PROPERTIES PASS_REGULAR_EXPRESSION "HR@10 0\\.[4-9]")
+
+add_subdirectory(fuzz)

@@ -1,3 +1,8 @@
-fusegrad_part(train SEES ops SOURCES
-  baselines.c batches.c containers.c data.c evaluate.c generate.c optimizer.c split.c trainer.c)
-target_include_directories(train SYSTEM PRIVATE ${STB_INCLUDE_DIR})
+fusegrad_part(train SEES ops train SOURCES
+  baselines.c batches.c evaluate.c host.c metrics.c optimizer.c recommend.c scores.c split.c
+  trainer.c
+  data/columns.c data/dates.c data/fields.c data/format.c data/generate.c data/histories.c
+  data/ids.c data/json_fields.c data/load.c data/log.c data/renumber.c data/sample.c data/text.c
+  data/times.c
+  run/chart.c run/checkpoint.c run/config.c run/folder.c run/log.c run/run.c run/saved.c
+  run/sealed.c)

@@ -13,10 +13,17 @@ Span fg_newest(Span span, int max_len) {
     return span;
 }
 
-Batches fg_batches(fg_context *fg, const fg_data *data, fg_train_options options) {
+Events fg_upload_events(fg_context *fg, const fg_data *data) {
+    fg_shape shape = fg_shape1(data->events);
+    return (Events){fg_indices(fg, shape, data->event_items, data->items),
+                    data->event_times ? fg_integers(fg, shape, data->event_times) : fg_absent()};
+}
+
+Batches fg_batches(fg_context *fg, const Split *split, fg_train_options options) {
+    const fg_data *data = split->data;
     Batches b = {.fg = fg, .windows = fg_allocate(fg, (size_t)data->users, sizeof(Span))};
     for (int64_t user = 0; b.windows && user < data->users; user++) {
-        Span inputs = fg_training_span(data, user, options.split);
+        Span inputs = split->training[user];
         inputs.end--; // the last training event is only ever a target
         if (inputs.begin < inputs.end) b.windows[b.users++] = fg_newest(inputs, options.max_len);
     }
@@ -30,9 +37,7 @@ Batches fg_batches(fg_context *fg, const fg_data *data, fg_train_options options
     b.plan = fg_allocate(fg, (size_t)(b.steps * plan_width(&b)), sizeof *b.plan);
     b.device_plan = fg_full(fg, FG_I64, fg_shape2(b.steps, plan_width(&b)), 0);
     b.current = fg_full(fg, FG_I64, fg_shape2(1, plan_width(&b)), 0);
-    b.events.items = fg_indices(fg, fg_shape1(data->events), data->event_items, data->items);
-    if (data->event_times)
-        b.events.times = fg_integers(fg, fg_shape1(data->events), data->event_times);
+    b.events = fg_upload_events(fg, data);
     return b;
 }
 

@@ -17,7 +17,9 @@ typedef struct {
     fg_tensor current; // the selected row of the plan
 } Batches;
 
-Batches fg_batches(fg_context *fg, const fg_data *data, fg_train_options options);
+Events fg_upload_events(fg_context *fg, const fg_data *data);
+
+Batches fg_batches(fg_context *fg, const Split *split, fg_train_options options);
 
 // The order depends on the seed and the epoch alone.
 void fg_shuffle_batches(Batches *batches, int epoch);

@@ -1,68 +1,77 @@
 #include "evaluate.h"
-#include <fusegrad/ops.h>
-#include <fusegrad/tape.h>
-
-// Users are ranked in groups, small enough that a group's scores stay under 256 MB in f32.
-enum { MAX_GROUP = 512, MAX_SCORES = 1 << 26 };
+#include "metrics.h"
+#include <math.h>
+#include <stdlib.h>
 
 typedef struct {
-    int64_t users;
-    int64_t begins[MAX_GROUP], ends[MAX_GROUP];        // of the whole histories
-    int64_t starts[MAX_GROUP], offsets[MAX_GROUP + 1]; // of the windows that the model sees
-    int64_t last_rows[MAX_GROUP];
-} Group;
+    const Scorer *scorer;
+    bool keep_seen, met_nan;
+    fg_metrics sums;
+    bool *covered; // [items], or NULL
+    Array scores;
+} Ranking;
 
-static void add_user(Group *group, Span history, int max_len) {
-    Span window = fg_newest(history, max_len);
-    int64_t n = group->users++;
-    group->begins[n] = history.begin;
-    group->ends[n] = history.end;
-    group->starts[n] = window.begin;
-    group->offsets[n + 1] = group->offsets[n] + window.end - window.begin;
-    group->last_rows[n] = group->offsets[n + 1] - 1;
+static void mark_covered(Ranking *r, int64_t count, fg_tensor on_device) {
+    const float *scores = fg_read_scores(on_device, &r->scores);
+    for (int64_t n = 0, items = r->scorer->items; scores && n < count; n++) {
+        Scored best[2 * TOP];
+        for (int64_t i = fg_best_items(scores + n * items, items, TOP, best); i-- > 0;)
+            r->covered[best[i].item] = true;
+    }
 }
 
-static void rank_group(const Evaluation *e, const Group *group, fg_tensor items, fg_metrics *sums) {
-    fg_context *fg = e->fg;
+static void rank_group(void *ranking, const Span *histories, int64_t count, fg_tensor scores) {
+    Ranking *r = ranking;
+    fg_context *fg = r->scorer->fg;
+    int64_t begins[MAX_GROUP], ends[MAX_GROUP], ranks[MAX_GROUP] = {0};
+    for (int64_t n = 0; n < count; n++) {
+        begins[n] = r->keep_seen ? histories[n].end : histories[n].begin;
+        ends[n] = histories[n].end;
+    }
+    fg_read(fg_ranks(scores, r->scorer->events, fg_integers(fg, fg_shape1(count), begins),
+                     fg_integers(fg, fg_shape1(count), ends)),
+            FG_I64, ranks);
+    for (int64_t n = 0; n < count; n++) {
+        r->met_nan |= ranks[n] < 0;
+        if (ranks[n] > 0) fg_count_rank(&r->sums, ranks[n]);
+    }
+    if (r->covered) mark_covered(r, count, scores);
+}
+
+static fg_metrics rank_targets(Ranking *r, const Targets *targets) {
+    fg_score_histories(r->scorer, targets->histories, targets->count, rank_group, r);
+    return fg_average_metrics(r->sums, targets);
+}
+
+fg_metrics fg_validate(const Scorer *scorer, const Split *split) {
+    Ranking r = {scorer, split->keep_seen};
+    fg_metrics metrics = rank_targets(&r, &split->validation);
+    if (r.met_nan) metrics.ndcg = NAN;
+    return metrics;
+}
+
+fg_metrics fg_test_split(const Scorer *scorer, const Split *split) {
+    Ranking r = {scorer, split->keep_seen,
+                 .covered = fg_temporary(scorer->fg, scorer->items, sizeof(bool))};
+    if (!r.covered) return (fg_metrics){0};
+    fg_metrics metrics = rank_targets(&r, &split->test);
+    int64_t covered = 0;
+    for (int64_t item = 0; item < scorer->items; item++) covered += r.covered[item];
+    metrics.coverage = (double)covered / (double)scorer->items;
+    if (r.met_nan) fg_fail(scorer->fg, "evaluation: the model's scores hold NaN");
+    free(r.covered);
+    free(r.scores.data);
+    return fg_error(scorer->fg) ? (fg_metrics){0} : metrics;
+}
+
+fg_metrics fg_test_model(fg_model model, const fg_data *data, fg_train_options options) {
+    fg_context *fg = fg_parameters_context(model.parameters);
+    fg_settle_training(fg, &options);
+    Split split = fg_split_data(fg, data, options);
+    if (fg_error(fg)) return (fg_metrics){0};
     fg_scope scope = fg_scope_open(fg);
-    fg_shape users = fg_shape1(group->users);
-    fg_batch batch =
-        fg_windows(e->events, fg_integers(fg, users, group->starts),
-                   fg_offsets(fg, group->users, group->offsets), group->offsets[group->users]);
-    fg_tensor encodings = fg_embedding(e->model.encode(e->model.state, &batch),
-                                       fg_integers(fg, users, group->last_rows));
-    fg_tensor on_device =
-        fg_ranks(encodings, items, e->events, fg_integers(fg, users, group->begins),
-                 fg_integers(fg, users, group->ends));
-    int64_t ranks[MAX_GROUP] = {0};
-    fg_read(on_device, FG_I64, ranks);
-    for (int64_t n = 0; n < group->users; n++) {
-        if (ranks[n] < 0) fg_fail(fg, "evaluation: the model's scores hold NaN");
-        fg_count_rank(sums, ranks[n]);
-    }
+    Scorer scorer = {fg, model, fg_upload_events(fg, data), data->items, options.max_len};
+    fg_metrics metrics = fg_test_split(&scorer, &split);
     fg_scope_close(scope);
-}
-
-fg_metrics fg_evaluate(const Evaluation *e, HeldOut held_out) {
-    if (!e->model.encode || !e->model.item_vectors) {
-        fg_fail(e->fg, "evaluation: the model needs encode and item_vectors");
-        return (fg_metrics){0};
-    }
-    uint64_t random_state = fg_random_state(e->fg);
-    fg_scope scope = fg_scope_open(e->fg);
-    fg_inference(e->fg);
-    fg_tensor items = e->model.item_vectors(e->model.state);
-    fg_metrics sums = {0};
-    Group group = {0};
-    for (int64_t user = 0; user < e->data->users && !fg_error(e->fg); user++) {
-        Span history = fg_history_before(e->data, user, held_out);
-        if (history.begin < history.end) add_user(&group, history, e->max_len);
-        bool full = group.users == MAX_GROUP || (group.users + 1) * e->data->items > MAX_SCORES;
-        if (group.users == 0 || (!full && user + 1 < e->data->users)) continue;
-        rank_group(e, &group, items, &sums);
-        group.users = 0;
-    }
-    fg_scope_close(scope);
-    fg_set_random_state(e->fg, random_state);
-    return fg_error(e->fg) ? (fg_metrics){0} : fg_average_metrics(sums);
+    return metrics;
 }

@@ -2,17 +2,12 @@
 #ifndef TRAIN_EVALUATE_H
 #define TRAIN_EVALUATE_H
 
-#include "batches.h"
+#include "scores.h"
 
-typedef struct {
-    fg_context *fg;
-    fg_model model;
-    const fg_data *data;
-    Events events;
-    int max_len;
-} Evaluation;
+// Only ranks leave the device. If a score is NaN, so is the NDCG.
+fg_metrics fg_validate(const Scorer *scorer, const Split *split);
 
-// Leaves the weights, the tape and the random numbers as they were.
-fg_metrics fg_evaluate(const Evaluation *evaluation, HeldOut held_out);
+// With coverage, for which the scores come to the host. A score of NaN is an error.
+fg_metrics fg_test_split(const Scorer *scorer, const Split *split);
 
 #endif

@@ -1,4 +1,4 @@
-#include "ops/training.h"
+#include "optimizer.h"
 #include <math.h>
 
 struct fg_optimizer {
@@ -42,4 +42,8 @@ bool fg_set_learning_rate(fg_optimizer *optimizer, double rate) {
     if (rate >= 0 && isfinite(rate)) return fg_fill(optimizer->learning_rate, rate);
     return fg_fail(optimizer->context, "adamw: the learning rate is %g, but must be 0 or more",
                    rate);
+}
+
+AdamwState fg_optimizer_state(const fg_optimizer *optimizer) {
+    return optimizer->state;
 }

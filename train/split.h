@@ -1,28 +1,35 @@
-// Which of a user's events train and which are held out, and the metrics of the held-out ones.
+// Which events train, and which are held out.
 #ifndef TRAIN_SPLIT_H
 #define TRAIN_SPLIT_H
 
 #include <fusegrad/train.h>
-
-// How far from the end of a history the held-out event is.
-typedef enum { TEST_EVENT = 1, VALIDATION_EVENT = 2 } HeldOut;
 
 // Events `begin` to `end` - 1.
 typedef struct {
     int64_t begin, end;
 } Span;
 
-// Fails, naming the entry, unless the arrays are consistent and the split is known.
-bool fg_check_data(fg_context *fg, const fg_data *data, fg_split_kind split);
+// Each target is the event at its history's end. No history is empty.
+typedef struct {
+    Span *histories;
+    int64_t count, users, repeats;
+} Targets;
 
-Span fg_training_span(const fg_data *data, int64_t user, fg_split_kind split);
+typedef struct {
+    const fg_data *data;
+    fg_split_kind kind;
+    bool keep_seen;
+    Span *training; // [users]
+    Targets validation, test;
+} Split;
 
-// The events before the held-out one, which is event `end`. If there are none, the user is left
-// out.
-Span fg_history_before(const fg_data *data, int64_t user, HeldOut held_out);
+// Fails, naming the entry, unless the arrays are consistent.
+bool fg_check_data(fg_context *fg, const fg_data *data);
 
-// Sums, until fg_average_metrics. A rank of 0 is a repeat.
-void fg_count_rank(fg_metrics *sums, int64_t rank);
-fg_metrics fg_average_metrics(fg_metrics sums);
+// Fills in the defaults, and checks the rest.
+bool fg_settle_training(fg_context *fg, fg_train_options *options);
+
+// Lasts until fg_close.
+Split fg_split_data(fg_context *fg, const fg_data *data, fg_train_options options);
 
 #endif

@@ -1,63 +1,35 @@
 // The training loop. A step is one graph: assemble the batch, forward, backward, AdamW. There is a
 // graph for each number of rows that occurs, captured when it first does.
-#include "evaluate.h"
+#include "trainer.h"
 #include <fusegrad/graph.h>
 #include <fusegrad/ops.h>
 #include <fusegrad/tape.h>
 #include <math.h>
-#include <time.h>
+#include <string.h>
 
-typedef struct StepGraph {
+struct StepGraph {
     int64_t rows;
     fg_graph *graph;
-    struct StepGraph *next;
-} StepGraph;
-
-struct fg_trainer {
-    fg_context *fg;
-    fg_model model;
-    fg_train_options options;
-    fg_optimizer *optimizer;
-    Batches batches;
-    Evaluation evaluation;
-    StepGraph *graphs;
-    int64_t rows;       // of the selected batch
-    fg_tensor loss_sum; // over the epoch so far
-    fg_tensor best_weights;
-    double best_ndcg;
-    double epoch_start, *epoch_seconds; // the latter in rising order
-    fg_progress progress;
+    StepGraph *next;
 };
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-static bool settle_options(fg_context *fg, fg_train_options *options) {
-    if (options->max_len == 0) options->max_len = 200;
-    if (options->batch == 0) options->batch = 128;
-    if (options->epochs == 0) options->epochs = 101;
-    if (options->max_len > 0 && options->batch > 0 && options->epochs > 0) return true;
-    return fg_fail(fg, "trainer: max_len %d, batch %d and epochs %d must be positive",
-                   options->max_len, options->batch, options->epochs);
-}
 
 fg_trainer *fg_trainer_new(fg_model model, const fg_data *data, fg_train_options options) {
     fg_context *fg = fg_parameters_context(model.parameters);
     if (!model.loss) fg_fail(fg, "trainer: the model has no loss");
     fg_trainer *t = fg_allocate(fg, 1, sizeof *t);
-    if (!t || !settle_options(fg, &options) || !fg_check_data(fg, data, options.split)) return NULL;
+    if (!t || !fg_settle_training(fg, &options)) return NULL;
     *t = (fg_trainer){.fg = fg, .model = model, .options = options, .best_ndcg = -1};
+    t->split = fg_split_data(fg, data, options);
+    if (fg_error(fg)) return NULL;
     t->optimizer = fg_adamw(model.parameters, options.adamw);
-    t->batches = fg_batches(fg, data, options);
-    t->evaluation = (Evaluation){fg, model, data, t->batches.events, options.max_len};
+    t->batches = fg_batches(fg, &t->split, options);
+    t->scorer = (Scorer){fg, model, t->batches.events, data->items, options.max_len};
     t->loss_sum = fg_full(fg, fg_wide(fg_config_of(fg).dtype), (fg_shape){0}, 0);
     fg_tensor weights = fg_parameters_flat(model.parameters).weights;
-    if (options.split == FG_SPLIT_VALID) t->best_weights = fg_cast(weights, fg_dtype_of(weights));
-    t->epoch_seconds = fg_allocate(fg, (size_t)options.epochs, sizeof *t->epoch_seconds);
-    t->progress = (fg_progress){.epochs = options.epochs, .steps_per_epoch = t->batches.steps};
+    t->chosen_weights = fg_cast(weights, fg_dtype_of(weights));
+    t->progress = (fg_progress){.epochs = options.epochs,
+                                .steps_per_epoch = t->batches.steps,
+                                .idle_users = data->users - t->batches.users};
     return fg_error(fg) ? NULL : t;
 }
 
@@ -91,52 +63,77 @@ static fg_graph *graph_for_rows(fg_trainer *t) {
     return added->graph;
 }
 
-static void note_seconds(fg_trainer *t, double seconds) {
-    int at = t->progress.epoch;
-    for (; at > 0 && t->epoch_seconds[at - 1] > seconds; at--)
-        t->epoch_seconds[at] = t->epoch_seconds[at - 1];
-    t->epoch_seconds[at] = seconds;
-    t->progress.epoch_seconds = t->epoch_seconds[(t->progress.epoch + 1) / 2];
+static bool make_room_for_epoch(fg_trainer *t) {
+    size_t count = (size_t)t->progress.epoch;
+    if (count & (count - 1)) return true; // the room doubles at each power of two
+    Epoch *epochs = fg_allocate(t->fg, 2 * count + 1, sizeof *epochs);
+    double *seconds = fg_allocate(t->fg, 2 * count + 1, sizeof *seconds);
+    if (!epochs || !seconds) return false;
+    if (count > 0) memcpy(epochs, t->epochs, count * sizeof *epochs);
+    if (count > 0) memcpy(seconds, t->sorted_seconds, count * sizeof *seconds);
+    t->epochs = epochs;
+    t->sorted_seconds = seconds;
+    return true;
 }
 
-static void choose_by_validation(fg_trainer *t) {
+static void note_seconds(fg_trainer *t, double seconds) {
+    int at = t->progress.epoch;
+    for (; at > 0 && t->sorted_seconds[at - 1] > seconds; at--)
+        t->sorted_seconds[at] = t->sorted_seconds[at - 1];
+    t->sorted_seconds[at] = seconds;
+    t->progress.epoch_seconds = t->sorted_seconds[(t->progress.epoch + 1) / 2];
+}
+
+// With nothing to validate on, every epoch scores 0, and the latest wins the tie.
+void fg_record_epoch(fg_trainer *t, Epoch epoch) {
     fg_progress *progress = &t->progress;
-    fg_flat_parameters flat = fg_parameters_flat(t->model.parameters);
-    progress->validation = fg_evaluate(&t->evaluation, VALIDATION_EVENT);
-    if (progress->validation.ndcg >= t->best_ndcg) {
-        t->best_ndcg = progress->validation.ndcg;
-        progress->chosen_epoch = progress->epoch;
-        fg_copy(t->best_weights, flat.weights);
-    }
-    // Writing to the rounded copy writes its master too.
-    if (progress->epoch == progress->epochs)
-        fg_copy(fg_is_absent(flat.rounded) ? flat.weights : flat.rounded, t->best_weights);
+    if (!make_room_for_epoch(t)) return;
+    note_seconds(t, epoch.seconds);
+    t->epochs[progress->epoch++] = epoch;
+    progress->loss = epoch.loss;
+    if (epoch.ndcg > t->best_ndcg || t->split.validation.count == 0)
+        t->improved_epoch = progress->epoch;
+    if (epoch.ndcg >= t->best_ndcg) progress->chosen_epoch = progress->epoch;
+    t->best_ndcg = fmax(t->best_ndcg, epoch.ndcg);
+    int patience = t->options.patience;
+    progress->finished = progress->epoch >= progress->epochs ||
+                         (patience > 0 && progress->epoch - t->improved_epoch >= patience);
+}
+
+// The loss says nothing of the last update, so the weights are looked at too.
+bool fg_check_divergence(fg_trainer *t) {
+    fg_scope scope = fg_scope_open(t->fg);
+    fg_tensor weights = fg_parameters_flat(t->model.parameters).weights;
+    fg_tensor blocks = fg_reshape(weights, fg_shape2(-1, FG_PARAMETER_ALIGNMENT));
+    t->diverged |= !isfinite(fg_item(t->loss_sum) + fg_item(fg_sum(fg_multiply(blocks, blocks))));
+    fg_scope_close(scope);
+    return t->diverged;
 }
 
 static void end_epoch(fg_trainer *t) {
     fg_progress *progress = &t->progress;
-    progress->loss = fg_item(t->loss_sum) / (double)progress->steps_per_epoch;
+    double loss = fg_item(t->loss_sum) / (double)progress->steps_per_epoch;
+    double seconds = fg_now() - t->epoch_start;
+    if (fg_check_divergence(t)) return;
+    fg_metrics validation = fg_validate(&t->scorer, &t->split);
+    t->diverged = isnan(validation.ndcg);
+    if (t->diverged || fg_error(t->fg)) return;
     fg_fill(t->loss_sum, 0);
-    note_seconds(t, now() - t->epoch_start);
     progress->step = 0;
-    progress->epoch++;
-    if (!isfinite(progress->loss))
-        fg_fail(t->fg, "the loss is not finite in epoch %d: try a lower learning rate",
-                progress->epoch);
-    if (t->options.split == FG_SPLIT_VALID)
-        choose_by_validation(t);
-    else
-        progress->chosen_epoch = progress->epoch;
+    progress->validation = validation;
+    fg_record_epoch(t, (Epoch){loss, seconds, validation.hr, validation.ndcg});
+    if (progress->chosen_epoch == progress->epoch)
+        fg_copy(t->chosen_weights, fg_parameters_flat(t->model.parameters).weights);
 }
 
 static bool has_work(const fg_trainer *t) {
-    return t && !fg_error(t->fg) && t->progress.epoch < t->progress.epochs;
+    return !fg_error(t->fg) && !t->progress.finished && !t->diverged;
 }
 
-bool fg_train_step(fg_trainer *t) {
+bool fg_advance(fg_trainer *t) {
     if (!has_work(t)) return false;
     if (t->progress.step == 0) {
-        t->epoch_start = now();
+        t->epoch_start = fg_now();
         fg_shuffle_batches(&t->batches, t->progress.epoch);
     }
     t->rows = fg_select_batch(&t->batches, t->progress.step);
@@ -148,10 +145,34 @@ bool fg_train_step(fg_trainer *t) {
     return has_work(t);
 }
 
+// Writing to the rounded copy writes its master too.
+void fg_set_weights(fg_trainer *t, fg_tensor weights) {
+    fg_flat_parameters flat = fg_parameters_flat(t->model.parameters);
+    fg_copy(fg_is_absent(flat.rounded) ? flat.weights : flat.rounded, weights);
+}
+
+void fg_conclude(fg_trainer *t) {
+    if (t->concluded) return;
+    t->concluded = true;
+    fg_set_weights(t, t->chosen_weights);
+    if (t->diverged)
+        fg_fail(t->fg,
+                "the loss is not finite in epoch %d, so the weights stay those of epoch %d: try a "
+                "lower learning rate",
+                t->progress.epoch + 1, t->progress.chosen_epoch);
+}
+
+bool fg_train_step(fg_trainer *t) {
+    if (!t) return false;
+    if (fg_advance(t)) return true;
+    fg_conclude(t);
+    return false;
+}
+
 fg_progress fg_trainer_progress(const fg_trainer *t) {
     return t ? t->progress : (fg_progress){0};
 }
 
 fg_metrics fg_test(fg_trainer *t) {
-    return t ? fg_evaluate(&t->evaluation, TEST_EVENT) : (fg_metrics){0};
+    return t ? fg_test_split(&t->scorer, &t->split) : (fg_metrics){0};
 }

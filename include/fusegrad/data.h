@@ -1,4 +1,4 @@
-// Users' histories.
+// Users' histories, and reading them from interaction logs. docs/data.md has the formats.
 #ifndef FUSEGRAD_DATA_H
 #define FUSEGRAD_DATA_H
 
@@ -8,23 +8,58 @@
 extern "C" {
 #endif
 
+// What a file holds and the data does not.
+typedef struct {
+    int64_t headings;      // lines above the header, and repeats of it
+    int64_t blank_rows;    // with no value in them
+    int64_t missing_ids;   // rows whose user or item is empty, NA or the like
+    int64_t bad_rows;      // under skip_bad_rows
+    int64_t low_ratings;   // events
+    int64_t outside_core;  // events
+    int64_t unknown_items; // events, after fg_data_with_items
+    int64_t users, items;  // of which no event is left
+    int64_t first_missing_line;
+    const char *first_bad_row; // its line and its fault
+} fg_left_out;
+
 // Users and items are numbered from 0. A program may fill this in with arrays of its own.
 typedef struct {
     int64_t users, items, events;
     const int64_t *user_starts;                    // [users + 1]: where each user's events begin
     const int64_t *event_items;                    // [events], each user's oldest first
     const int64_t *event_times;                    // [events], in seconds; NULL if there are none
-    const char *const *user_ids, *const *item_ids; // as in the file; may be NULL
+    const char *const *user_ids, *const *item_ids; // as in the file, in UTF-8; may be NULL
     const char *layout;                            // for people: how the file was read
+    fg_left_out left_out;
 } fg_data;
 
-// Reads a file, plain or gzipped; docs/training.md gives the layouts. Users and items are numbered
-// in order of first appearance. The result lasts until fg_close; NULL on failure.
-const fg_data *fg_data_load(fg_context *fg, const char *path);
+// By default the file decides. Messages name a field as the command's flag: --user-col.
+typedef struct {
+    const char *layout; // "rows" of one event each, or "sequences": a user and their items a line
+
+    // A name in the header, or a number from 1. A time_col of "none" keeps the file's order.
+    const char *user_col, *item_col, *time_col, *rating_col;
+
+    const char *time_format; // "s", "ms", "us" or "ns" since 1970; or "ymd", "dmy" or "mdy"
+    double min_rating;       // leaves out the events rated lower
+    int k_core;              // then users and items with fewer events, until there are none such
+    bool skip_bad_rows;      // counts them instead of failing
+} fg_data_options;
+
+// Reads a file, or standard input for "-". Users and items are numbered in order of first
+// appearance. The result lasts until fg_close; NULL on failure.
+const fg_data *fg_data_load(fg_context *fg, const char *path, fg_data_options options);
 
 // Made-up viewers who each follow four series at once, so that the next item depends on more than
 // the last one. Always the same set, whatever the context's seed.
 const fg_data *fg_data_generate(fg_context *fg);
+
+// The same users, with the items numbered as in `ids`. Events of other items are left out.
+const fg_data *fg_data_with_items(fg_context *fg, const fg_data *data, const char *const *ids,
+                                  int64_t count);
+
+// A time as a file may spell it, in seconds since 1970. `format` is as time_format, or NULL.
+int64_t fg_parse_time(fg_context *fg, const char *text, const char *format);
 
 #ifdef __cplusplus
 }

@@ -13,6 +13,8 @@
 #include <fusegrad/ops.h>
 #include <fusegrad/optimizer.h>
 #include <fusegrad/parameters.h>
+#include <fusegrad/recommend.h>
+#include <fusegrad/run.h>
 #include <fusegrad/safetensors.h>
 #include <fusegrad/tape.h>
 #include <fusegrad/tensor.h>

@@ -22,6 +22,9 @@ typedef struct {
 bool fg_save(fg_context *fg, const char *path, const fg_named *tensors, int count,
              const fg_note *notes, int note_count);
 
+// The same for a file of text, such as a configuration that goes with the tensors.
+bool fg_save_text(fg_context *fg, const char *path, const char *text);
+
 // An open file whose header has been checked. NULL on failure, which the other calls accept.
 typedef struct fg_archive fg_archive;
 

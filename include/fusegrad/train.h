@@ -10,19 +10,40 @@
 extern "C" {
 #endif
 
-// Either way, each user's last event is the test.
 typedef enum {
-    FG_SPLIT_VALID, // the event before it is held out too, and chooses the best epoch by NDCG
-    FG_SPLIT_LAST,  // the final epoch is kept
+    FG_SPLIT_VALID, // tests each user's last event; the one before it chooses the best epoch
+    FG_SPLIT_LAST,  // tests each user's last event, and keeps the final epoch
+    FG_SPLIT_TIME,  // tests the newest events of all; the span before them chooses the best epoch
 } fg_split_kind;
 
-// Each held-out event is ranked among all items but the user's earlier ones. Ties count against
-// it, and one that repeats an earlier item is a miss.
 typedef struct {
-    double hr, ndcg; // within the top 10
-    double mrr;      // over the whole ranking
-    int64_t users;   // who have such an event, and one before it
-    int64_t repeats;
+    fg_split_kind split;
+    int max_len; // each user's newest inputs; default 200
+    int batch;   // users a step; default 128
+    int epochs;  // default 101
+    fg_adamw_options adamw;
+    bool no_graphs;    // runs each step's calls afresh; the results are the same
+    int patience;      // stops after this many epochs with no better validation; default never
+    double test_share; // of the events, under FG_SPLIT_TIME; as many validate; default 0.1
+    bool keep_seen;    // ranks a user's earlier items too, so that a repeat can be a hit
+} fg_train_options;
+
+#define FG_CUTOFFS 6
+
+typedef struct {
+    int k;
+    double hr, ndcg;
+} fg_cutoff;
+
+// Means over the targets: the held-out events that have an event before them. Each is ranked among
+// all items but the user's earlier ones. Ties count against it.
+typedef struct {
+    double hr, ndcg;          // within the top 10
+    double mrr;               // over the whole ranking
+    fg_cutoff at[FG_CUTOFFS]; // within the top 1, 5, 10, 20, 50 and 100
+    double coverage;          // the share of items that are in some top 10; only in a model's test
+    int64_t users, targets;
+    int64_t repeats; // targets that are among the user's earlier items
 } fg_metrics;
 
 typedef struct {
@@ -31,16 +52,10 @@ typedef struct {
 } fg_baselines;
 
 // On the test events, counting only what a model would train on.
-fg_baselines fg_test_baselines(fg_context *fg, const fg_data *data, fg_split_kind split);
+fg_baselines fg_test_baselines(fg_context *fg, const fg_data *data, fg_train_options options);
 
-typedef struct {
-    fg_split_kind split;
-    int max_len; // each user's newest inputs; default 200
-    int batch;   // users a step; default 128
-    int epochs;  // default 101
-    fg_adamw_options adamw;
-    bool no_graphs; // runs each step's calls afresh; the results are the same
-} fg_train_options;
+// Ranks the test events with a model that needs no trainer, such as a saved one.
+fg_metrics fg_test_model(fg_model model, const fg_data *data, fg_train_options options);
 
 typedef struct fg_trainer fg_trainer;
 
@@ -49,7 +64,7 @@ fg_trainer *fg_trainer_new(fg_model model, const fg_data *data, fg_train_options
 
 // Trains on one batch. Returns whether there is more to do: false on failure, and after the last
 // step, when the model holds the weights that the split chooses. Waits for the device only at the
-// end of an epoch.
+// end of an epoch. If the loss is not finite then, it puts back the last good weights and fails.
 bool fg_train_step(fg_trainer *trainer);
 
 typedef struct {
@@ -57,8 +72,10 @@ typedef struct {
     int64_t step, steps_per_epoch; // within the current epoch
     double loss;                   // the mean over the last finished epoch's steps
     double epoch_seconds;          // the median so far, without validation
-    fg_metrics validation;         // of the last finished epoch, under FG_SPLIT_VALID
+    fg_metrics validation;         // of the last finished epoch, if the split validates
     int chosen_epoch;              // the best so far, counting from 1
+    int64_t idle_users;            // who have too few events to train on
+    bool finished;                 // at the last epoch, or earlier for want of patience
 } fg_progress;
 
 fg_progress fg_trainer_progress(const fg_trainer *trainer);

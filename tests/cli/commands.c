@@ -1,38 +1,6 @@
 // The program, as a script would use it.
-#include "tests/support.h"
+#include "shell.h"
 #include <jansson.h>
-#include <sys/wait.h>
-
-typedef struct {
-    int status;
-    const char *out, *err;
-} Result;
-
-static const char *contents_of(const char *name) {
-    char *text = test_memory(1 << 16, 1);
-    FILE *file = fopen(test_path(name), "r");
-    ck_assert(file && fread(text, 1, (1 << 16) - 1, file) < (1 << 16) - 1);
-    fclose(file);
-    return text;
-}
-
-// Runs in the test's own folder.
-static Result run(const char *arguments) {
-    char command[2048];
-    snprintf(command, sizeof command, "cd '%s' && '%s' %s >out 2>err", test_path(""),
-             FUSEGRAD_PROGRAM, arguments);
-    int status = system(command);
-    return (Result){WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents_of("out"),
-                    contents_of("err")};
-}
-
-static void expect_refusal(const char *arguments, int status, const char *message) {
-    Result result = run(arguments);
-    ck_assert_msg(result.status == status && strstr(result.err, message), "%s: exit %d, %s",
-                  arguments, result.status, result.err);
-    ck_assert_str_eq(result.out, "");
-    ck_assert_str_eq(strchr(result.err, '\n'), "\n"); // one line
-}
 
 START_TEST(wrong_usage_exits_with_2) {
     static const char *const cases[][2] = {
@@ -46,6 +14,7 @@ START_TEST(wrong_usage_exits_with_2) {
         {"train --model hst", "hstu|hstu-large"},
         {"train --heads 3", "3 heads do not divide dim 50"},
         {"train --fast", "unknown flag '--fast'"},
+        {"train --resume", "--resume needs --out"},
         {"train a b", "unexpected 'b'"},
         {"op silu in", "needs NAME IN OUT"},
         {"gradcheck tanh", "unknown op 'tanh'; the ops are add, "},
@@ -87,7 +56,7 @@ START_TEST(train_reports_and_saves) {
         fg_archive_open(open_backend(CPU_F32), test_path("runs/a/model.safetensors"));
     ck_assert_str_eq(fg_show_shape(fg_archive_find(archive, "items").shape).text, "[5, 4]");
     ck_assert_ptr_nonnull(
-        strstr(fg_archive_note(archive, 0).text, "[\"a\",\"b\",\"c\",\"d\",\"é\"]"));
+        strstr(contents_of("runs/a/items.json"), "[\"a\",\"b\",\"c\",\"d\",\"é\"]"));
     fg_archive_close(archive);
     expect_refusal(train, 1, "runs/a/model.safetensors exists");
 }

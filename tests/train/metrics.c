@@ -5,60 +5,105 @@ enum { USERS = 60, ITEMS = 25, LONGEST = 9 };
 static fg_data random_data(uint64_t state) {
     int64_t *starts = test_memory(USERS + 1, sizeof *starts);
     int64_t *items = test_memory((int64_t)USERS * LONGEST, sizeof *items);
+    int64_t *times = test_memory((int64_t)USERS * LONGEST, sizeof *times);
     for (int user = 0; user < USERS; user++) {
         starts[user + 1] = starts[user] + pick(&state, 0, LONGEST);
-        for (int64_t event = starts[user]; event < starts[user + 1]; event++)
+        for (int64_t event = starts[user]; event < starts[user + 1]; event++) {
             items[event] = pick(&state, 0, pick(&state, 0, ITEMS - 1));
+            times[event] = (event > starts[user] ? times[event - 1] : 0) + pick(&state, 0, 20);
+        }
     }
-    return (fg_data){USERS, ITEMS, starts[USERS], starts, items};
+    return (fg_data){USERS, ITEMS, starts[USERS], starts, items, times};
+}
+
+// 1 for a test event, 2 for one that validates, and more for the rest. By time, a tenth of the
+// events are each of those; ones at the same time stay together, in the earlier part.
+static int64_t distance_from_end(const fg_data *data, int user, int64_t event,
+                                 fg_split_kind split) {
+    if (split != FG_SPLIT_TIME) return data->user_starts[user + 1] - event;
+    int64_t later = 0;
+    for (int64_t other = 0; other < data->events; other++)
+        later += data->event_times[other] >= data->event_times[event];
+    return 1 + (later - 1) / (data->events / 10);
 }
 
 // By brute force: scores[i][j] is item j's after a history that ends in item i.
-static fg_metrics metrics_of(const fg_data *data, double scores[ITEMS][ITEMS]) {
-    fg_metrics m = {0};
-    for (int user = 0; user < USERS; user++) {
-        const int64_t *first = data->event_items + data->user_starts[user];
-        int64_t before = data->user_starts[user + 1] - data->user_starts[user] - 1, rank = 0;
-        if (before < 1) continue;
-        bool seen[ITEMS] = {0};
-        for (int64_t i = 0; i < before; i++) seen[first[i]] = true;
-        const double *row = scores[first[before - 1]];
-        for (int item = 0; item < ITEMS; item++)
-            rank += !seen[item] && row[item] >= row[first[before]];
-        m.users++;
-        m.repeats += seen[first[before]];
-        if (seen[first[before]]) continue;
-        m.hr += rank <= 10;
-        m.ndcg += rank <= 10 ? 1 / log2((double)rank + 1) : 0;
-        m.mrr += 1 / (double)rank;
+static void add_target(fg_metrics *m, bool *covered, const int64_t *first, const int64_t *target,
+                       double scores[ITEMS][ITEMS], bool keep_seen) {
+    static const int cutoffs[FG_CUTOFFS] = {1, 5, 10, 20, 50, 100};
+    bool seen[ITEMS] = {0};
+    for (const int64_t *item = first; item < target; item++) seen[*item] = true;
+    m->targets++;
+    m->repeats += seen[*target];
+    if (keep_seen) memset(seen, 0, sizeof seen);
+    const double *row = scores[target[-1]];
+    int rank = 0;
+    for (int item = 0; item < ITEMS; item++) {
+        int ahead = 0;
+        for (int other = 0; other < ITEMS; other++)
+            ahead += !seen[other] &&
+                     (row[other] > row[item] || (row[other] == row[item] && other < item));
+        covered[item] |= !seen[item] && ahead < 10;
+        rank += !seen[item] && row[item] >= row[*target];
     }
+    if (seen[*target]) return;
+    m->mrr += 1.0 / rank;
+    for (int i = 0; i < FG_CUTOFFS; i++) {
+        m->at[i].hr += rank <= cutoffs[i];
+        m->at[i].ndcg += rank <= cutoffs[i] ? 1 / log2(rank + 1) : 0;
+    }
+}
+
+static fg_metrics metrics_of(const fg_data *data, double scores[ITEMS][ITEMS],
+                             fg_train_options options) {
+    fg_metrics m = {0};
+    bool covered[ITEMS] = {0};
+    for (int user = 0; user < USERS; user++) {
+        int64_t begin = data->user_starts[user], before = m.targets;
+        for (int64_t event = begin + 1; event < data->user_starts[user + 1]; event++)
+            if (distance_from_end(data, user, event, options.split) == 1)
+                add_target(&m, covered, data->event_items + begin, data->event_items + event,
+                           scores, options.keep_seen);
+        m.users += m.targets > before;
+    }
+    for (int item = 0; item < ITEMS; item++) m.coverage += covered[item] / (double)ITEMS;
     return m;
 }
 
 static void expect_metrics(fg_metrics got, fg_metrics sums) {
-    ck_assert(got.users == sums.users && got.repeats == sums.repeats);
-    ck_assert_double_eq_tol(got.hr * (double)got.users, sums.hr, 1e-9);
-    ck_assert_double_eq_tol(got.ndcg * (double)got.users, sums.ndcg, 1e-9);
-    ck_assert_double_eq_tol(got.mrr * (double)got.users, sums.mrr, 1e-9);
+    ck_assert(got.users == sums.users && got.targets == sums.targets &&
+              got.repeats == sums.repeats);
+    ck_assert(got.hr == got.at[2].hr && got.ndcg == got.at[2].ndcg && got.at[2].k == 10);
+    ck_assert_double_eq_tol(got.mrr * (double)got.targets, sums.mrr, 1e-9);
+    for (int i = 0; i < FG_CUTOFFS; i++) {
+        ck_assert_double_eq_tol(got.at[i].hr * (double)got.targets, sums.at[i].hr, 1e-9);
+        ck_assert_double_eq_tol(got.at[i].ndcg * (double)got.targets, sums.at[i].ndcg, 1e-9);
+    }
+}
+
+// Each split, with and without the seen items.
+static fg_train_options variant(int number) {
+    return (fg_train_options){(fg_split_kind)(number % 3), .max_len = 2, .keep_seen = number % 2};
 }
 
 START_TEST(baselines_equal_brute_force) {
-    for (uint64_t seed = 0; seed < 20; seed++) {
-        fg_data data = random_data(seed);
-        fg_split_kind split = seed % 2 ? FG_SPLIT_LAST : FG_SPLIT_VALID;
+    for (int seed = 0; seed < 24; seed++) {
+        fg_data data = random_data((uint64_t)seed);
+        fg_train_options options = variant(seed);
         double popularity[ITEMS][ITEMS] = {0}, markov[ITEMS][ITEMS] = {0};
         for (int user = 0; user < USERS; user++) {
             int64_t begin = data.user_starts[user],
-                    end = data.user_starts[user + 1] - (seed % 2 ? 1 : 2);
-            for (int64_t event = begin; event < end; event++) {
+                    held_out = options.split == FG_SPLIT_LAST ? 1 : 2;
+            for (int64_t event = begin; event < data.user_starts[user + 1]; event++) {
                 int64_t item = data.event_items[event];
+                if (distance_from_end(&data, user, event, options.split) <= held_out) continue;
                 for (int i = 0; i < ITEMS; i++) markov[i][item]++, popularity[i][item]++;
                 if (event > begin) markov[data.event_items[event - 1]][item] += 1e6;
             }
         }
-        fg_baselines got = fg_test_baselines(open_backend(CPU_F32), &data, split);
-        expect_metrics(got.popularity, metrics_of(&data, popularity));
-        expect_metrics(got.markov, metrics_of(&data, markov));
+        fg_baselines got = fg_test_baselines(open_backend(CPU_F32), &data, options);
+        expect_metrics(got.popularity, metrics_of(&data, popularity, options));
+        expect_metrics(got.markov, metrics_of(&data, markov, options));
     }
 }
 
@@ -79,7 +124,8 @@ static fg_tensor loss(void *table, const fg_batch *batch) {
     return fg_cross_entropy(encode(table, batch), batch->targets);
 }
 
-static fg_metrics test_table(fg_context *fg, const fg_data *data, double scores[ITEMS][ITEMS]) {
+static fg_metrics test_table(fg_context *fg, const fg_data *data, double scores[ITEMS][ITEMS],
+                             fg_train_options options) {
     double identity[ITEMS][ITEMS] = {0};
     for (int i = 0; i < ITEMS; i++) identity[i][i] = 1;
     fg_shape square = fg_shape2(ITEMS, ITEMS);
@@ -88,7 +134,7 @@ static fg_metrics test_table(fg_context *fg, const fg_data *data, double scores[
                    tensor_of(fg, square, &identity[0][0])};
     fg_write(table.scores, FG_F64, scores);
     fg_model model = {&table, set, loss, encode, item_vectors};
-    return fg_test(fg_trainer_new(model, data, (fg_train_options){.max_len = 2}));
+    return fg_test_model(model, data, options);
 }
 
 // The histories are longer than the model's window, and all of each is left out of the ranking.
@@ -97,18 +143,23 @@ START_TEST(a_models_ranks_equal_brute_force) {
     double scores[ITEMS][ITEMS];
     uint64_t state = 1;
     for (int i = 0; i < ITEMS * ITEMS; i++)
-        scores[i / ITEMS][i % ITEMS] = (double)pick(&state, -9, 9);
-    expect_metrics(test_table(open_backend(_i), &data, scores), metrics_of(&data, scores));
+        scores[i / ITEMS][i % ITEMS] = (double)(pick(&state, -5, 5) + i % ITEMS);
+    for (int i = 0; i < 6; i++) {
+        fg_metrics got = test_table(open_backend(_i), &data, scores, variant(i)),
+                   sums = metrics_of(&data, scores, variant(i));
+        expect_metrics(got, sums);
+        ck_assert(fabs(got.coverage - sums.coverage) < 1e-9 && got.coverage < 1);
+    }
 }
 
 START_TEST(ties_are_misses_and_nan_is_an_error) {
     fg_context *fg = open_backend(_i);
     fg_data data = random_data(5);
     double scores[ITEMS][ITEMS] = {0};
-    fg_metrics tied = test_table(fg, &data, scores);
+    fg_metrics tied = test_table(fg, &data, scores, variant(0));
     ck_assert(tied.users > 0 && tied.hr == 0 && tied.ndcg == 0);
     scores[0][3] = NAN;
-    test_table(fg, &data, scores);
+    test_table(fg, &data, scores, variant(0));
     expect_error(fg, "scores hold NaN");
 }
 

@@ -94,6 +94,40 @@ START_TEST(the_best_validated_epoch_is_kept) {
     ck_assert_double_eq(fg_test(run.trainer).mrr, fg_test(stopped.trainer).mrr);
 }
 
+START_TEST(events_after_the_cut_never_reach_training) {
+    Histories h = random_histories(), changed = random_histories();
+    for (int64_t event = h.data.events - h.data.events / 10; event < h.data.events; event++) {
+        changed.items[event] = (h.items[event] + 1) % ITEMS;
+        changed.times[event] += 1000000;
+    }
+    Run a = finish(start(_i, &h.data, (fg_train_options){FG_SPLIT_TIME}));
+    Run b = finish(start(_i, &changed.data, (fg_train_options){FG_SPLIT_TIME}));
+    ck_assert(same_bits(a.weights, b.weights));
+    ck_assert(fg_trainer_progress(a.trainer).validation.mrr ==
+              fg_trainer_progress(b.trainer).validation.mrr);
+    ck_assert(fg_test(a.trainer).mrr != fg_test(b.trainer).mrr);
+}
+
+START_TEST(training_stops_when_patience_runs_out) {
+    Histories h = random_histories();
+    fg_train_options options = {.epochs = 50, .adamw.learning_rate = 0.05, .patience = 3};
+    Run run = start(CPU_F32, &h.data, options);
+    double best = -1;
+    int best_epoch = 0;
+    for (bool more = true; more;) {
+        more = fg_train_step(run.trainer);
+        fg_progress progress = fg_trainer_progress(run.trainer);
+        if (progress.step > 0 || progress.validation.ndcg <= best) continue;
+        best = progress.validation.ndcg;
+        best_epoch = progress.epoch;
+    }
+    ck_assert_int_eq(fg_trainer_progress(run.trainer).epoch, best_epoch + 3);
+    options.split = FG_SPLIT_LAST; // which has nothing to be patient for
+    options.epochs = 6;
+    ck_assert_int_eq(fg_trainer_progress(finish(start(CPU_F32, &h.data, options)).trainer).epoch,
+                     6);
+}
+
 // A model that only looks at its batches. Each event's item is its own number.
 typedef struct {
     fg_tensor weight;
@@ -166,7 +200,7 @@ static void expect_to_beat_markov(int backend) {
     fg_train_options options = {FG_SPLIT_LAST, .epochs = 16, .adamw.learning_rate = 0.01};
     Run run = finish((Run){fg, fg_trainer_new(model, data, options)});
     ck_assert_double_gt(fg_test(run.trainer).hr,
-                        1.5 * fg_test_baselines(fg, data, FG_SPLIT_LAST).markov.hr);
+                        1.5 * fg_test_baselines(fg, data, options).markov.hr);
 }
 
 START_TEST(f32_learns_the_generated_set) {
@@ -181,6 +215,8 @@ void train_trainer_tests(Tests *tests) {
     add_on_backends(tests, graphs_and_evaluation_change_no_weight);
     add_on_backends(tests, test_events_never_reach_training);
     add_on_backends(tests, the_best_validated_epoch_is_kept);
+    add_on_backends(tests, events_after_the_cut_never_reach_training);
+    add_on_cpu(tests, training_stops_when_patience_runs_out);
     add_on_backends(tests, an_epoch_shows_each_window_once);
     add_on_backends(tests, memory_is_flat_from_step_to_step);
     add_on_cpu(tests, bad_data_and_a_lost_loss_are_named);

@@ -1,0 +1,89 @@
+// fusegrad eval: a saved model's test scores on a file. The run's settings are the defaults.
+#include "presets.h"
+#include "reading.h"
+#include "report.h"
+#include "setup.h"
+
+enum { FOLDER, DATA, OPERANDS };
+
+typedef struct {
+    const char *operands[OPERANDS], *split, *seen;
+    bool json;
+    fg_run_settings run;
+    DeviceChoice device;
+} Settings;
+
+static int read_flags(int argc, char **argv, Settings *s) {
+    const Flag flags[] = {
+        {"split", CHOICE, &s->split, SPLIT_NAMES, "default the run's"},
+        {"test-share", FRACTION, &s->run.training.test_share, "P",
+         "under --split time; default the run's"},
+        {"seen", CHOICE, &s->seen, "filter|keep", "a user's earlier items; default the run's"},
+        {"json", SWITCH, &s->json, NULL, "print the results as one JSON object"},
+        {0},
+    };
+    DeviceFlags device = device_flags(&s->device);
+    ReadingFlags reading = reading_flags(&s->run.reading);
+    Syntax syntax = {
+        "DIR [DATA]",
+        "Ranks the held-out events of DATA, or of the generated set, with the model saved in DIR.\n"
+        "DATA is read as the run read its own, unless flags say otherwise.",
+        flags,
+        1,
+        OPERANDS,
+        {device.at, reading.at}};
+    return parse_flags(argc, argv, syntax, s->operands);
+}
+
+// Every split trains on events that some other split tests.
+static void warn_of_leak(fg_train_options trained, fg_train_options tested) {
+    bool by_time = tested.split == FG_SPLIT_TIME;
+    if (by_time != (trained.split == FG_SPLIT_TIME) ||
+        (by_time && tested.test_share > trained.test_share))
+        fputs("warning: the run split its data otherwise, so the model may have trained on these "
+              "test events\n",
+              stderr);
+}
+
+static void evaluate(fg_context *fg, const Settings *s) {
+    const char *path = s->operands[DATA];
+    const fg_saved_model *saved = load_model(fg, s->operands[FOLDER]);
+    const fg_data *data = read_data(fg, path, s->run.reading);
+    if (!saved || !data) return;
+    data = fg_data_with_items(fg, data, saved->item_ids, saved->settings.model.items);
+    if (data && data->events == 0)
+        fg_fail(fg, "%s: the model knows none of its items", path ? path : "the generated set");
+    if (data && saved->settings.model.time_bias && !data->event_times)
+        fg_fail(fg, "%s: it has no times, and the model's time bias needs them",
+                path ? path : "the generated set");
+    Report report = {fg, saved->settings, data, saved->epoch};
+    report.settings.training = s->run.training;
+    report.settings.training.max_len = saved->settings.model.max_len;
+    report.results = (fg_results){fg_test_model(saved->model, data, report.settings.training),
+                                  fg_test_baselines(fg, data, report.settings.training)};
+    if (fg_error(fg)) return;
+    describe_data(stderr, path, data);
+    describe_device(fg);
+    print_warnings(&report);
+    warn_of_leak(saved->settings.training, s->run.training);
+    if (s->json)
+        print_json(report_as_json(&report));
+    else
+        print_table(&report);
+}
+
+static int evaluate_from(int argc, char **argv, fg_run_settings defaults) {
+    Settings s = {.run = defaults, .device.config.dtype = defaults.context.dtype};
+    read_flags(argc, argv, &s);
+    choose_evaluation(&s.run.training, s.split, s.seen);
+    fg_context *fg = open_context(s.device);
+    evaluate(fg, &s);
+    return finish(fg);
+}
+
+int eval_command(int argc, char **argv) {
+    Settings s = {0};
+    int status = read_flags(argc, argv, &s);
+    return status == KEEP_GOING ? with_settings_of(s.operands[FOLDER], evaluate_from, argc, argv)
+                                : status;
+}

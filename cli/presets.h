@@ -1,0 +1,20 @@
+// What --model and --split name.
+#ifndef CLI_PRESETS_H
+#define CLI_PRESETS_H
+
+#include "cli.h"
+
+// "hstu|hstu-large"; the first is the default.
+const char *preset_names(void);
+
+// For one of those names, or NULL.
+fg_run_settings preset_settings(const char *name);
+
+#define SPLIT_NAMES "valid|last|time"
+
+const char *split_name(fg_split_kind split);
+
+// Applies --split and --seen, either of which may be NULL.
+void choose_evaluation(fg_train_options *options, const char *split, const char *seen);
+
+#endif

@@ -1,0 +1,72 @@
+#include "reading.h"
+#include <inttypes.h>
+#include <string.h>
+
+static const struct {
+    const char *key, *words;
+    size_t offset;
+} LEFT_OUT[] = {
+    {"headings", "lines of titles, or repeats of the header", offsetof(fg_left_out, headings)},
+    {"blank_rows", "blank rows", offsetof(fg_left_out, blank_rows)},
+    {"missing_ids", "rows with no user or no item", offsetof(fg_left_out, missing_ids)},
+    {"bad_rows", "bad rows", offsetof(fg_left_out, bad_rows)},
+    {"low_ratings", "events below --min-rating", offsetof(fg_left_out, low_ratings)},
+    {"outside_core", "events outside the --k-core", offsetof(fg_left_out, outside_core)},
+    {"unknown_items", "events of items that the model does not know",
+     offsetof(fg_left_out, unknown_items)},
+    {"users", "users with no event left", offsetof(fg_left_out, users)},
+    {"items", "items with no event left", offsetof(fg_left_out, items)},
+};
+
+enum { REASONS = sizeof LEFT_OUT / sizeof *LEFT_OUT };
+
+ReadingFlags reading_flags(fg_data_options *o) {
+    return (ReadingFlags){{
+        {"user-col", TEXT, &o->user_col, "COLUMN", "a name in the header, or a number from 1"},
+        {"item-col", TEXT, &o->item_col, "COLUMN", "likewise"},
+        {"time-col", TEXT, &o->time_col, "COLUMN", "likewise; none keeps the file's order"},
+        {"rating-col", TEXT, &o->rating_col, "COLUMN", "likewise, for --min-rating"},
+        {"layout", CHOICE, &o->layout, "rows|sequences",
+         "an event a line, or a user and their items"},
+        {"time-format", CHOICE, &o->time_format, "auto|s|ms|us|ns|ymd|dmy|mdy",
+         "the unit, or a date's order"},
+        {"min-rating", POSITIVE, &o->min_rating, "R", "leave out events rated lower"},
+        {"k-core", COUNT, &o->k_core, "K", "leave out users and items with fewer events"},
+        {"skip-bad-rows", SWITCH, &o->skip_bad_rows, NULL, "count them instead of stopping"},
+    }};
+}
+
+const fg_data *read_data(fg_context *fg, const char *path, fg_data_options options) {
+    return path ? fg_data_load(fg, path, options) : fg_data_generate(fg);
+}
+
+static const int64_t *count_of(const fg_left_out *left_out, int reason) {
+    return (const int64_t *)((const char *)left_out + LEFT_OUT[reason].offset);
+}
+
+void describe_data(FILE *out, const char *path, const fg_data *data) {
+    const fg_left_out *left_out = &data->left_out;
+    const char *name = !path ? "generated" : strcmp(path, "-") == 0 ? "standard input" : path;
+    fprintf(out,
+            "data    %s: %s\n        %" PRId64 " users, %" PRId64 " items, %" PRId64 " events\n",
+            name, data->layout, data->users, data->items, data->events);
+    for (int reason = 0; reason < REASONS; reason++) {
+        const int64_t *count = count_of(left_out, reason);
+        if (*count == 0) continue;
+        fprintf(out, "        left out, %s: %" PRId64, LEFT_OUT[reason].words, *count);
+        if (count == &left_out->missing_ids)
+            fprintf(out, ", first at line %" PRId64, left_out->first_missing_line);
+        if (count == &left_out->bad_rows) fprintf(out, ", first at %s", left_out->first_bad_row);
+        fputc('\n', out);
+    }
+}
+
+json_t *data_as_json(const fg_data *data) {
+    json_t *left_out = json_object();
+    for (int reason = 0; reason < REASONS; reason++)
+        json_object_set_new(left_out, LEFT_OUT[reason].key,
+                            json_integer(*count_of(&data->left_out, reason)));
+    return json_pack("{s:I, s:I, s:I, s:s, s:o}", "users", (json_int_t)data->users, "items",
+                     (json_int_t)data->items, "events", (json_int_t)data->events, "layout",
+                     data->layout, "left_out", left_out);
+}

@@ -1,0 +1,124 @@
+// From a log to recommendations, and what may happen on the way.
+#include "shell.h"
+#include <jansson.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SMALL "--device cpu --threads 1 --dim 4 --blocks 1 --max-len 4 --negatives 4 --batch 2"
+
+static void write_log(void) {
+    static const char rows[] =
+        "who;what;when\nann;007;1/2/2020\nann;7;2/2/2020\nann;a, "
+        "b;3/2/2020\nann;é;4/2/2020\nann;007;5/2/2020\n"
+        "01;7;1/2/2020\n01;0;2/2/2020\n01;é;3/2/2020\n01;x;4/2/2020\nbo;7;9/2/2020\n";
+    write_file("log.csv", rows, strlen(rows));
+}
+
+#define READING "--user-col who --item-col what --time-col when --time-format dmy"
+
+static Result expect_done(const char *arguments, const char *out, const char *err) {
+    Result result = run(arguments);
+    ck_assert_msg(result.status == 0 && strstr(result.out, out) && strstr(result.err, err),
+                  "%s: exit %d\n%s%s", arguments, result.status, result.out, result.err);
+    return result;
+}
+
+static double number_in(Result result, const char *key) {
+    json_t *object = json_loads(result.out, 0, NULL), *value = json_object_get(object, key);
+    ck_assert_msg(json_is_number(value), "no %s in %s", key, result.out);
+    double number = json_number_value(value);
+    json_decref(object);
+    return number;
+}
+
+START_TEST(data_says_how_it_read) {
+    write_log();
+    expect_refusal("data log.csv", 1, "log.csv:1: no column is known as the user");
+    expect_done("data log.csv " READING, "split by semicolons; user 'who'", "");
+    ck_assert_double_eq(
+        number_in(expect_done("data log.csv --json " READING, "", ""), "first_time"), 1580515200);
+    Result dump =
+        expect_done("data - --dump --k-core 2 " READING " <log.csv", "", "outside the --k-core: 4");
+    ck_assert_str_eq(dump.out, "ann\t007\nann\t7\nann\té\nann\t007\n01\t7\n01\té\n");
+}
+
+START_TEST(a_saved_run_evaluates_and_recommends) {
+    write_log();
+    Result trained = expect_done("train log.csv --out a --epochs 2 --json " SMALL " " READING, "",
+                                 "warning: 1 test events (50.0%) repeat");
+    ck_assert(strstr(contents_of("a/log.jsonl"), "\n{\"epoch\": 2, ") &&
+              strstr(contents_of("a/curves.svg"), ">Markov<"));
+    Result tested = expect_done("eval a log.csv --json", "", "1 users were not tested");
+    ck_assert_double_eq(number_in(tested, "mrr"), number_in(trained, "mrr"));
+    ck_assert_double_eq(
+        number_in(expect_done("eval a log.csv --json --seen keep", "", ""), "hr@10"), 1);
+    expect_done("eval a log.csv --split time --test-share 0.3", "HR@10",
+                "may have trained on these");
+
+    Result typed = expect_done(
+        "recommend a --history '007,7, \"a, b\",é,007' --times 1/2/20,2/2/20,3/2/20,4/2/20,5/2/20",
+        "x\t", "time bias");
+    ck_assert_str_eq(expect_done("recommend a --data log.csv --user ann", "", "").out, typed.out);
+    expect_done("recommend a --data log.csv --all --candidates 007", "01\t007\t", "");
+    write_file("some", "0\r\nnew\r\n", 8);
+    expect_done("recommend a --history 7,07 --candidates-file some --json", "[{\"item\": \"0\", ",
+                "2 unknown items: 'new' '07'");
+    ck_assert_str_eq(expect_done("recommend a --history '' --top 1", "", "most popular").out,
+                     "7\t0.3\n");
+    expect_refusal("recommend a --data log.csv --user 1", 1, "there is no user '1'");
+    expect_refusal("recommend a --all", 2, "give --history, or --data");
+    expect_refusal("eval b log.csv", 1, "b/config.json: No such file");
+    expect_refusal("train log.csv --out a --resume --dim 8", 1, "with dim 4");
+}
+
+START_TEST(a_model_that_loses_to_markov_says_so) {
+    expect_done("train --epochs 1 " SMALL " --batch 2000", "HR@10",
+                "warning: the model loses to Markov");
+}
+
+// Sends the signal once the log has this epoch, and returns the wait status.
+static int signal_after(const char *arguments, const char *epoch, int number) {
+    char command[1024];
+    snprintf(command, sizeof command, "cd '%s' && exec '%s' %s >out 2>err", test_path(""),
+             FUSEGRAD_PROGRAM, arguments);
+    int status = 0;
+    pid_t child = fork();
+    if (child == 0) _exit(execl("/bin/sh", "sh", "-c", command, NULL));
+    while (access(test_path("b/log.jsonl"), F_OK) != 0 ||
+           !strstr(contents_of("b/log.jsonl"), epoch)) {
+        ck_assert_int_eq(waitpid(child, &status, WNOHANG), 0);
+        usleep(10000);
+    }
+    kill(child, number);
+    waitpid(child, &status, 0);
+    return status;
+}
+
+#define ENDLESS "train --split last --epochs 1000000 " SMALL " --batch 50"
+
+START_TEST(a_killed_run_resumes_to_the_same_bits) {
+    ck_assert(WIFSIGNALED(signal_after(ENDLESS " --out b", "\"epoch\": 1,", SIGKILL)));
+    expect_done("recommend b --history s01e01", "\t", "is unfinished");
+    ck_assert_int_eq(unlink(test_path("b/log.jsonl")), 0);
+    write_file("b/model.safetensors.1-0x1.part", "", 0);
+    int status = signal_after("train --out b --resume", "\"epoch\": 1,", SIGINT), epochs = 0;
+    ck_assert(WEXITSTATUS(status) == 130 && strstr(contents_of("err"), "interrupted, and saved"));
+    ck_assert_int_ne(access(test_path("b/model.safetensors.1-0x1.part"), F_OK), 0);
+    for (const char *at = contents_of("b/log.jsonl"); *at; at++) epochs += *at == '\n';
+    char arguments[512];
+    snprintf(arguments, sizeof arguments, "train --out b --resume --epochs %d", epochs + 1);
+    expect_done(arguments, "HR@10", "resumed after");
+    snprintf(arguments, sizeof arguments,
+             ENDLESS
+             " --out c --epochs %d >/dev/null 2>&1 && cmp b/model.safetensors c/model.safetensors",
+             epochs + 1);
+    expect_done(arguments, "", "");
+}
+
+void cli_runs_tests(Tests *tests) {
+    add_on_cpu(tests, data_says_how_it_read);
+    add_on_cpu(tests, a_saved_run_evaluates_and_recommends);
+    add_on_cpu(tests, a_model_that_loses_to_markov_says_so);
+    add_on_cpu(tests, a_killed_run_resumes_to_the_same_bits);
+}

@@ -1,0 +1,19 @@
+// Running the program, in the test's own folder.
+#ifndef TESTS_CLI_SHELL_H
+#define TESTS_CLI_SHELL_H
+
+#include "tests/support.h"
+
+typedef struct {
+    int status;
+    const char *out, *err;
+} Result;
+
+Result run(const char *arguments);
+
+// It must print nothing but one line with the message.
+void expect_refusal(const char *arguments, int status, const char *message);
+
+const char *contents_of(const char *name);
+
+#endif

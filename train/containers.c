@@ -1,2 +1,0 @@
-#define STB_DS_IMPLEMENTATION
-#include "containers.h"

@@ -1,0 +1,38 @@
+// A table that numbers ids in order of arrival.
+#ifndef TRAIN_DATA_IDS_H
+#define TRAIN_DATA_IDS_H
+
+#include "train/host.h"
+
+typedef struct IdSlot IdSlot;
+
+// A zeroed one is empty.
+typedef struct {
+    int32_t count;
+    Array text, starts; // the ids end to end, and where each one begins
+    IdSlot *slots;
+    size_t slot_count;
+} Ids;
+
+// The id's number, which is `count` if it is new. -1 on failure.
+int32_t fg_add_id(fg_context *fg, Ids *ids, const char *id);
+
+enum { IDS_AT_ONCE = 64 };
+
+// As fg_add_id for up to IDS_AT_ONCE ids that lie end to end, and much faster in a large table.
+void fg_add_ids(fg_context *fg, Ids *ids, const char *text, int count, int32_t *numbers);
+
+// -1 if it is not there.
+int32_t fg_find_id(const Ids *ids, const char *id);
+
+const char *fg_id_at(const Ids *ids, int32_t number);
+
+// A table of these ids, which must all differ.
+Ids fg_ids_of(fg_context *fg, const char *const *list, int64_t count);
+
+// Moves a table, to which nothing more will be added, to memory that lasts until fg_close.
+Ids fg_lasting_ids(fg_context *fg, Ids ids);
+
+void fg_free_ids(Ids *ids);
+
+#endif

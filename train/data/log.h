@@ -1,0 +1,43 @@
+// A log's events in the file's order, on their way to being histories.
+#ifndef TRAIN_DATA_LOG_H
+#define TRAIN_DATA_LOG_H
+
+#include "ids.h"
+#include "times.h"
+#include <fusegrad/data.h>
+
+typedef struct {
+    Time time;
+    int32_t user, item;
+} Event;
+
+// Events whose ids are not numbered yet.
+typedef struct {
+    int count;
+    Array users, items; // the ids, end to end
+    Time times[IDS_AT_ONCE];
+    bool kept[IDS_AT_ONCE];
+} Waiting;
+
+typedef struct {
+    Array events;
+    Ids users, items;
+    Waiting waiting;
+    bool timed;
+    Clock clock;
+    fg_left_out left_out;
+} Log;
+
+// An event that is not kept still makes its user and its item known, to be counted as left out.
+void fg_log_event(fg_context *fg, Log *log, const char *user, const char *item, Time time,
+                  bool kept);
+
+// Numbers the events that are waiting.
+void fg_flush_log(fg_context *fg, Log *log);
+
+void fg_free_log(Log *log);
+
+// Keeps the k-core, and sorts each user's events. Frees the log on the way, to make room.
+fg_data fg_histories_of(fg_context *fg, Log *log, int k_core);
+
+#endif

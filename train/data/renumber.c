@@ -1,0 +1,49 @@
+// Data in the numbering of another list of items, such as a saved model's.
+#include "ids.h"
+#include "train/split.h"
+#include <stdlib.h>
+
+static void keep_known_events(fg_context *fg, const fg_data *from, const int32_t *numbers,
+                              fg_data *to) {
+    int64_t *starts = fg_allocate(fg, (size_t)from->users + 1, sizeof *starts);
+    int64_t *items = fg_allocate(fg, (size_t)from->events, sizeof *items), kept = 0;
+    int64_t *times =
+        from->event_times ? fg_allocate(fg, (size_t)from->events, sizeof *times) : NULL;
+    for (int64_t user = 0; user < from->users && !fg_error(fg); user++) {
+        for (int64_t i = from->user_starts[user]; i < from->user_starts[user + 1]; i++) {
+            if (numbers[from->event_items[i]] < 0) continue;
+            if (times) times[kept] = from->event_times[i];
+            items[kept++] = numbers[from->event_items[i]];
+        }
+        starts[user + 1] = kept;
+    }
+    to->events = kept;
+    to->user_starts = starts;
+    to->event_items = items;
+    to->event_times = times;
+    to->left_out.unknown_items += from->events - kept;
+}
+
+const fg_data *fg_data_with_items(fg_context *fg, const fg_data *data, const char *const *ids,
+                                  int64_t count) {
+    if (!fg_check_data(fg, data)) return NULL;
+    if (!data->item_ids || !ids) {
+        fg_fail(fg, "fg_data_with_items: both sides need item ids");
+        return NULL;
+    }
+    fg_data *result = fg_allocate(fg, 1, sizeof *result);
+    int32_t *numbers = fg_temporary(fg, data->items, sizeof *numbers);
+    if (!numbers) return NULL;
+    Ids table = fg_ids_of(fg, ids, count);
+    *result = *data;
+    result->items = count;
+    result->item_ids = ids;
+    for (int64_t item = 0; item < data->items; item++) {
+        numbers[item] = fg_find_id(&table, data->item_ids[item]);
+        result->left_out.items += numbers[item] < 0;
+    }
+    keep_known_events(fg, data, numbers, result);
+    fg_free_ids(&table);
+    free(numbers);
+    return fg_error(fg) ? NULL : result;
+}

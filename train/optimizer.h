@@ -1,0 +1,9 @@
+// What a checkpoint needs of the optimizer.
+#ifndef TRAIN_OPTIMIZER_H
+#define TRAIN_OPTIMIZER_H
+
+#include "ops/training.h"
+
+AdamwState fg_optimizer_state(const fg_optimizer *optimizer);
+
+#endif

@@ -1,0 +1,138 @@
+// The curves as an SVG of two panels. Coordinates are whole numbers, which no locale respells.
+#include "run.h"
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { WIDTH = 340, HEIGHT = 240, LEFT = 64, TOP_EDGE = 64, PANEL_STEP = 420, TICKS = 5 };
+
+static const char MODEL[] = "#0072b2", MARKOV[] = "#d55e00", POPULARITY[] = "#6b6b6b";
+
+typedef struct {
+    fg_context *fg;
+    Array *svg;
+    int left, epochs;
+    double low, high;
+} Panel;
+
+static long x_of(const Panel *p, int epoch) {
+    return p->left + lround((double)WIDTH * epoch / p->epochs);
+}
+
+static long y_of(const Panel *p, double value) {
+    return TOP_EDGE + lround(HEIGHT * (p->high - value) / (p->high - p->low));
+}
+
+static void label(const Panel *p, long x, long y, const char *anchor, const char *colour,
+                  const char *text) {
+    fg_append_format(p->fg, p->svg, "<text x='%ld' y='%ld' text-anchor='%s' fill='%s'>", x, y,
+                     anchor, colour);
+    for (; *text; text++)
+        fg_append_format(p->fg, p->svg, strchr("<>&", *text) ? "&#%d;" : "%c", *text);
+    fg_append_format(p->fg, p->svg, "</text>\n");
+}
+
+static void level(const Panel *p, double value, const char *colour, const char *dashes) {
+    fg_append_format(p->fg, p->svg, "<path d='M%d %ldh%d' stroke='%s' stroke-dasharray='%s'/>\n",
+                     p->left, y_of(p, value), WIDTH, colour, dashes);
+}
+
+// 1, 2 or 5 times a power of ten, so that about TICKS of them cover the range.
+static double tick_for(double range) {
+    double power = pow(10, floor(log10(range / TICKS))), share = range / TICKS / power;
+    return power * (share > 5 ? 10 : share > 2 ? 5 : share > 1 ? 2 : 1);
+}
+
+// Widens the panel's range to whole ticks, and draws the axes.
+static void frame(Panel *p, const char *title) {
+    double tick = tick_for(fmax(p->high - p->low, 0.01 * fmax(fabs(p->high), 1)));
+    long first = lround(floor(p->low / tick)), last = lround(floor(p->high / tick)) + 1;
+    char text[32];
+    p->low = (double)first * tick;
+    p->high = (double)last * tick;
+    for (long i = first; i <= last; i++) {
+        snprintf(text, sizeof text, "%.4g", (double)i * tick);
+        level(p, (double)i * tick, "#e4e4e4", "none");
+        label(p, p->left - 6, y_of(p, (double)i * tick) + 4, "end", "black", text);
+    }
+    for (long epoch = 0, step = lround(fmax(1, tick_for(p->epochs))); epoch <= p->epochs;
+         epoch += step) {
+        snprintf(text, sizeof text, "%ld", epoch);
+        label(p, x_of(p, (int)epoch), TOP_EDGE + HEIGHT + 18, "middle", "black", text);
+    }
+    label(p, p->left + WIDTH / 2, TOP_EDGE + HEIGHT + 38, "middle", "black", "epoch");
+    label(p, p->left, TOP_EDGE - 14, "start", "black", title);
+}
+
+static void dot(const Panel *p, int epoch, double value) {
+    fg_append_format(p->fg, p->svg, "<circle cx='%ld' cy='%ld' r='4' fill='%s'/>\n", x_of(p, epoch),
+                     y_of(p, value), MODEL);
+}
+
+// With a dot at the chosen epoch.
+static void curve(const Panel *p, const fg_trainer *t, double (*value)(Epoch)) {
+    fg_append_format(p->fg, p->svg, "<polyline fill='none' stroke='%s' stroke-width='2' points='",
+                     MODEL);
+    for (int i = 0; i < t->progress.epoch; i++)
+        fg_append_format(p->fg, p->svg, "%ld,%ld ", x_of(p, i + 1), y_of(p, value(t->epochs[i])));
+    fg_append_format(p->fg, p->svg, "'/>\n");
+    int chosen = t->progress.chosen_epoch;
+    if (chosen > 0) dot(p, chosen, value(t->epochs[chosen - 1]));
+}
+
+static double loss_of(Epoch epoch) {
+    return epoch.loss;
+}
+
+static double ndcg_of(Epoch epoch) {
+    return epoch.ndcg;
+}
+
+static void draw_loss(Panel p, const fg_trainer *t) {
+    p.low = p.high = t->progress.loss;
+    for (int i = 0; i < t->progress.epoch; i++) {
+        p.low = fmin(p.low, t->epochs[i].loss);
+        p.high = fmax(p.high, t->epochs[i].loss);
+    }
+    frame(&p, "Training loss");
+    curve(&p, t, loss_of);
+}
+
+// A split that does not validate has only its test to show, once that is done.
+static void draw_ndcg(Panel p, const fg_run *run) {
+    const fg_trainer *t = run->trainer;
+    bool validates = t->split.validation.count > 0;
+    fg_baselines baselines = validates ? run->validation_baselines : run->results.baselines;
+    double best = validates ? t->best_ndcg : run->results.model.ndcg;
+    p.high = fmax(best, fmax(baselines.markov.ndcg, baselines.popularity.ndcg));
+    frame(&p, validates ? "Validation NDCG@10" : "Test NDCG@10");
+    if (baselines.markov.targets == 0) return;
+    level(&p, baselines.markov.ndcg, MARKOV, "6 4");
+    level(&p, baselines.popularity.ndcg, POPULARITY, "2 3");
+    label(&p, p.left + WIDTH, y_of(&p, baselines.markov.ndcg) - 5, "end", MARKOV, "Markov");
+    label(&p, p.left + WIDTH - 60, y_of(&p, baselines.popularity.ndcg) - 5, "end", POPULARITY,
+          "popularity");
+    if (validates)
+        curve(&p, t, ndcg_of);
+    else
+        dot(&p, t->progress.chosen_epoch, best);
+}
+
+void fg_save_chart(const fg_run *run) {
+    const char *name = run->config.settings.name;
+    int epochs = run->trainer->progress.epoch;
+    Array svg = {0};
+    Panel panel = {run->fg, &svg, LEFT, epochs > 0 ? epochs : 1};
+    fg_append_format(run->fg, &svg,
+                     "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' "
+                     "font-family='sans-serif' font-size='13'>\n"
+                     "<rect width='100%%' height='100%%' fill='white'/>\n",
+                     2 * PANEL_STEP + 8, TOP_EDGE + HEIGHT + 52);
+    label(&panel, LEFT, 24, "start", MODEL, fg_excerpt(name ? name : "model").text);
+    draw_loss(panel, run->trainer);
+    panel.left += PANEL_STEP;
+    draw_ndcg(panel, run);
+    fg_append_format(run->fg, &svg, "</svg>\n");
+    fg_save_text(run->fg, run->folder.files[CHART_FILE], svg.data);
+    free(svg.data);
+}

@@ -1,0 +1,143 @@
+// Everything that the next step depends on. The shuffle follows from the seed and the epoch.
+// Tensors are stored under their parameters' names, so the files know nothing of flat buffers.
+#include "run.h"
+#include "sealed.h"
+#include "train/optimizer.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum { EPOCH_COLUMNS = sizeof(Epoch) / sizeof(double) };
+
+typedef struct {
+    fg_context *fg;
+    Array named, names; // fg_named, and the names that they will point to, end to end
+} Contents;
+
+static void add(Contents *c, const char *prefix, const char *name, fg_tensor tensor) {
+    fg_named *named = fg_extend(c->fg, &c->named, sizeof *named);
+    if (named) named->tensor = tensor;
+    fg_append_format(c->fg, &c->names, "%s%s%c", prefix, name, '\0');
+}
+
+static void add_parameters(Contents *c, const fg_parameters *set, const char *prefix,
+                           fg_tensor flat) {
+    int64_t offset = 0;
+    for (int i = 0; i < fg_parameter_count(set); i++) {
+        fg_named parameter = fg_parameter_at(set, i);
+        int64_t count = fg_count(parameter.tensor);
+        add(c, prefix, parameter.name,
+            fg_reshape(fg_slice(flat, 0, offset, count), fg_shape_of(parameter.tensor)));
+        offset +=
+            (count + FG_PARAMETER_ALIGNMENT - 1) / FG_PARAMETER_ALIGNMENT * FG_PARAMETER_ALIGNMENT;
+    }
+}
+
+// Gives the tensors their names, which have stopped moving, and returns how many there are.
+static int complete(Contents *c) {
+    fg_named *named = c->named.data;
+    int count = fg_error(c->fg) ? 0 : (int)(c->named.bytes / sizeof *named);
+    for (int i = 0; i < count; i++)
+        named[i].name = i ? named[i - 1].name + strlen(named[i - 1].name) + 1 : c->names.data;
+    return count;
+}
+
+static void free_contents(Contents contents) {
+    free(contents.named.data);
+    free(contents.names.data);
+}
+
+static Contents checkpoint_contents(const fg_trainer *t, fg_tensor weights, fg_tensor epochs) {
+    AdamwState adamw = fg_optimizer_state(t->optimizer);
+    Contents c = {t->fg};
+    add(&c, "", "epochs", epochs);
+    add(&c, "", "clock", adamw.clock);
+    add(&c, "", "loss_sum", t->loss_sum);
+    add_parameters(&c, t->model.parameters, "weights/", weights);
+    add_parameters(&c, t->model.parameters, "chosen/", t->chosen_weights);
+    add_parameters(&c, t->model.parameters, "means/", adamw.means);
+    add_parameters(&c, t->model.parameters, "squares/", adamw.squares);
+    return c;
+}
+
+// Takes over the contents and `progress`.
+static void save(const fg_run *run, RunFile file, Contents contents, json_t *progress) {
+    json_t *about = fg_config_as_json(&run->config);
+    if (json_object_set_new(about, "progress", progress) != 0)
+        fg_fail(run->fg, "cannot write %s: out of memory", run->folder.files[file]);
+    fg_save_sealed(run->fg, run->folder.files[file], contents.named.data, complete(&contents),
+                   about);
+    free_contents(contents);
+}
+
+void fg_save_model(const fg_run *run) {
+    const fg_trainer *t = run->trainer;
+    fg_scope scope = fg_scope_open(run->fg);
+    Contents contents = {run->fg};
+    add_parameters(&contents, t->model.parameters, "", t->chosen_weights);
+    save(run, MODEL_FILE, contents,
+         json_pack("{s:i, s:b}", "epoch", t->progress.chosen_epoch, "finished",
+                   t->progress.finished));
+    fg_scope_close(scope);
+}
+
+void fg_save_checkpoint(const fg_run *run) {
+    const fg_trainer *t = run->trainer;
+    fg_scope scope = fg_scope_open(run->fg);
+    fg_tensor epochs = fg_full(run->fg, FG_F64, fg_shape2(t->progress.epoch, EPOCH_COLUMNS), 0);
+    fg_write(epochs, FG_F64, t->epochs);
+    save(run, CHECKPOINT_FILE,
+         checkpoint_contents(t, fg_parameters_flat(t->model.parameters).weights, epochs),
+         json_pack("{s:I, s:f, s:I}", "step", (json_int_t)t->progress.step, "seconds",
+                   t->progress.step > 0 ? fg_now() - t->epoch_start : 0.0, "random_state",
+                   (json_int_t)fg_random_state(run->fg)));
+    fg_scope_close(scope);
+}
+
+static void restore_epochs(fg_trainer *t, fg_tensor stored) {
+    int64_t count = fg_count(stored) / EPOCH_COLUMNS;
+    Epoch *epochs = fg_temporary(t->fg, count, sizeof *epochs);
+    if (epochs && fg_read(stored, FG_F64, epochs))
+        for (int64_t i = 0; i < count; i++) fg_record_epoch(t, epochs[i]);
+    if (t->progress.epochs < t->progress.epoch) t->progress.epochs = t->progress.epoch;
+    free(epochs);
+}
+
+static void restore_tensors(fg_trainer *t, fg_archive *archive) {
+    fg_scope scope = fg_scope_open(t->fg);
+    fg_tensor weights = fg_cast(t->chosen_weights, fg_dtype_of(t->chosen_weights));
+    fg_tensor epochs =
+        fg_full(t->fg, FG_F64,
+                fg_shape2(fg_archive_find(archive, "epochs").shape.size[0], EPOCH_COLUMNS), 0);
+    Contents contents = checkpoint_contents(t, weights, epochs);
+    const fg_named *named = contents.named.data;
+    for (int i = complete(&contents); i-- > 0;)
+        fg_archive_read(archive, named[i].name, named[i].tensor);
+    fg_set_weights(t, weights);
+    restore_epochs(t, epochs);
+    free_contents(contents);
+    fg_scope_close(scope);
+}
+
+static void restore_place(fg_trainer *t, const char *path, json_t *about) {
+    json_int_t step = 0, random_state = 0;
+    double seconds = 0;
+    if (json_unpack(about, "{s:{s:I, s:F, s:I}}", "progress", "step", &step, "seconds", &seconds,
+                    "random_state", &random_state) != 0 ||
+        step < 0 || step >= t->progress.steps_per_epoch)
+        fg_fail(t->fg, "%s: this is not a checkpoint", path);
+    if (fg_error(t->fg)) return;
+    t->progress.step = step;
+    t->epoch_start = fg_now() - seconds;
+    fg_set_random_state(t->fg, (uint64_t)random_state);
+    fg_shuffle_batches(&t->batches, t->progress.epoch);
+}
+
+void fg_restore_checkpoint(fg_run *run) {
+    const char *path = run->folder.files[CHECKPOINT_FILE];
+    Sealed sealed = fg_open_sealed(run->fg, path);
+    if (fg_check_same_run(run->fg, path, &sealed.config, &run->config)) {
+        restore_tensors(run->trainer, sealed.archive);
+        restore_place(run->trainer, path, sealed.about);
+    }
+    fg_close_sealed(sealed);
+}

@@ -1,0 +1,206 @@
+// One table says what is stored. A field that a file lacks is zero, so a new field whose zero means
+// what the old files meant needs no new format.
+#include "config.h"
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+// A SEED is a string, since many readers of JSON round large numbers. A CHOICE is an enum.
+typedef enum { INT, INT64, REAL, BOOL, TEXT, SEED, CHOICE } Kind;
+
+typedef struct {
+    const char *section, *name;
+    Kind kind;
+    size_t offset;
+    const char *const *choices; // by value, and then NULL
+    bool may_change;            // on resuming
+} Field;
+
+static const char *const SPLITS[] = {"valid", "last", "time", NULL};
+static const char *const DTYPES[] = {"f32", "f64", "bf16", NULL};
+
+#define AT(member) offsetof(RunConfig, member)
+
+static const Field FIELDS[] = {
+    {"model", "name", TEXT, AT(settings.name)},
+    {"model", "items", INT64, AT(settings.model.items)},
+    {"model", "dim", INT, AT(settings.model.dim)},
+    {"model", "blocks", INT, AT(settings.model.blocks)},
+    {"model", "heads", INT, AT(settings.model.heads)},
+    {"model", "max_len", INT, AT(settings.model.max_len)},
+    {"model", "dropout", REAL, AT(settings.model.dropout)},
+    {"model", "time_bias", BOOL, AT(settings.model.time_bias)},
+    {"model", "negatives", INT, AT(settings.model.negatives)},
+    {"model", "temperature", REAL, AT(settings.model.temperature)},
+    {"training", "split", CHOICE, AT(settings.training.split), SPLITS},
+    {"training", "test_share", REAL, AT(settings.training.test_share)},
+    {"training", "keep_seen", BOOL, AT(settings.training.keep_seen)},
+    {"training", "batch", INT, AT(settings.training.batch)},
+    {"training", "epochs", INT, AT(settings.training.epochs), .may_change = true},
+    {"training", "patience", INT, AT(settings.training.patience), .may_change = true},
+    {"training", "learning_rate", REAL, AT(settings.training.adamw.learning_rate)},
+    {"training", "beta1", REAL, AT(settings.training.adamw.beta1)},
+    {"training", "beta2", REAL, AT(settings.training.adamw.beta2)},
+    {"training", "eps", REAL, AT(settings.training.adamw.eps)},
+    {"training", "weight_decay", REAL, AT(settings.training.adamw.weight_decay)},
+    {"training", "max_norm", REAL, AT(settings.training.adamw.max_norm)},
+    {"context", "seed", SEED, AT(settings.context.seed)},
+    {"context", "dtype", CHOICE, AT(settings.context.dtype), DTYPES, .may_change = true},
+    {"context", "threads", INT, AT(settings.context.threads), .may_change = true},
+    {"context", "deterministic", BOOL, AT(settings.context.deterministic), .may_change = true},
+    {"reading", "layout", TEXT, AT(settings.reading.layout), .may_change = true},
+    {"reading", "user_col", TEXT, AT(settings.reading.user_col), .may_change = true},
+    {"reading", "item_col", TEXT, AT(settings.reading.item_col), .may_change = true},
+    {"reading", "time_col", TEXT, AT(settings.reading.time_col), .may_change = true},
+    {"reading", "rating_col", TEXT, AT(settings.reading.rating_col), .may_change = true},
+    {"reading", "time_format", TEXT, AT(settings.reading.time_format), .may_change = true},
+    {"reading", "min_rating", REAL, AT(settings.reading.min_rating), .may_change = true},
+    {"reading", "k_core", INT, AT(settings.reading.k_core), .may_change = true},
+    {"reading", "skip_bad_rows", BOOL, AT(settings.reading.skip_bad_rows), .may_change = true},
+    {"data", "users", INT64, AT(users)},
+    {"data", "events", INT64, AT(events)},
+    {"data", "checksum", INT64, AT(data_checksum)},
+    {"data", "items_checksum", INT64, AT(items_checksum), .may_change = true},
+};
+
+static uLong add_numbers(uLong checksum, const int64_t *numbers, int64_t count) {
+    return numbers ? crc32_z(checksum, (const Bytef *)numbers, (size_t)count * sizeof *numbers)
+                   : checksum;
+}
+
+static int64_t checksum_of(const fg_data *data) {
+    uLong checksum = add_numbers(0, data->user_starts, data->users + 1);
+    checksum = add_numbers(checksum, data->event_items, data->events);
+    checksum = add_numbers(checksum, data->event_times, data->events);
+    for (int64_t item = 0; data->item_ids && item < data->items; item++)
+        checksum = crc32_z(checksum, (const Bytef *)data->item_ids[item],
+                           strlen(data->item_ids[item]) + 1);
+    return (int64_t)checksum;
+}
+
+RunConfig fg_run_config(fg_context *fg, fg_run_settings settings, const fg_data *data) {
+    settings.context = fg_config_of(fg);
+    return (RunConfig){settings, data->users, data->events, checksum_of(data)};
+}
+
+static json_t *value_of(const RunConfig *config, const Field *field) {
+    const void *at = (const char *)config + field->offset;
+    switch (field->kind) {
+    case INT:
+        return json_integer(*(const int *)at);
+    case INT64:
+        return json_integer(*(const int64_t *)at);
+    case REAL:
+        return json_real(*(const double *)at);
+    case BOOL:
+        return json_boolean(*(const bool *)at);
+    case TEXT:
+        return json_string(*(const char *const *)at);
+    case SEED:
+        return json_sprintf("%" PRIu64, *(const uint64_t *)at);
+    case CHOICE:
+        return json_string(field->choices[*(const int *)at]);
+    }
+    return NULL;
+}
+
+// Returns whether the value is of the field's kind.
+static bool set_field(fg_context *fg, RunConfig *config, const Field *field, const json_t *value) {
+    void *at = (char *)config + field->offset;
+    const char *text = json_is_string(value) ? json_string_value(value) : "";
+    json_int_t whole = json_integer_value(value);
+    switch (field->kind) {
+    case INT:
+        *(int *)at = (int)whole;
+        return json_is_integer(value) && whole >= 0 && whole <= INT_MAX;
+    case INT64:
+        *(int64_t *)at = whole;
+        return json_is_integer(value);
+    case REAL:
+        *(double *)at = json_number_value(value);
+        return json_is_number(value);
+    case BOOL:
+        *(bool *)at = json_is_true(value);
+        return json_is_boolean(value);
+    case TEXT:
+        *(const char **)at = fg_string(fg, "%s", text);
+        return json_is_string(value);
+    case SEED:
+        *(uint64_t *)at = strtoull(text, NULL, 10);
+        return *text && !text[strspn(text, "0123456789")];
+    case CHOICE:
+        while (field->choices[*(int *)at] && strcmp(field->choices[*(int *)at], text) != 0)
+            ++*(int *)at;
+        return field->choices[*(int *)at] != NULL;
+    }
+    return false;
+}
+
+json_t *fg_config_as_json(const RunConfig *config) {
+    json_t *object = json_pack("{s:i}", "format", FG_RUN_FORMAT);
+    for (const Field *field = FIELDS; field < FIELDS + LENGTH(FIELDS); field++) {
+        if (!json_object_get(object, field->section))
+            json_object_set_new(object, field->section, json_object());
+        json_t *value = value_of(config, field);
+        if (value) json_object_set_new(json_object_get(object, field->section), field->name, value);
+    }
+    return object;
+}
+
+bool fg_check_format(fg_context *fg, const char *path, const json_t *object) {
+    json_int_t format = json_integer_value(json_object_get(object, "format"));
+    if (format < 1)
+        return fg_fail(fg, "%s: this is damaged, or is not from a run of fusegrad", path);
+    return format <= FG_RUN_FORMAT ||
+           fg_fail(fg,
+                   "%s: this is of format %lld, and fusegrad " FG_VERSION " reads up to format %d",
+                   path, format, FG_RUN_FORMAT);
+}
+
+RunConfig fg_config_from_json(fg_context *fg, const char *path, const json_t *object) {
+    RunConfig config = {0};
+    fg_check_format(fg, path, object);
+    for (const Field *field = FIELDS; field < FIELDS + LENGTH(FIELDS); field++) {
+        const json_t *value = json_object_get(json_object_get(object, field->section), field->name);
+        if (value && !set_field(fg, &config, field, value))
+            fg_fail(fg, "%s: %s.%s has a value that this release does not know", path,
+                    field->section, field->name);
+    }
+    config.settings.training.max_len = config.settings.model.max_len;
+    return fg_error(fg) ? (RunConfig){0} : config;
+}
+
+static Excerpt shown(const RunConfig *config, const Field *field) {
+    Excerpt excerpt = {0};
+    json_t *value = value_of(config, field);
+    json_dumpb(value, excerpt.text, sizeof excerpt.text - 1,
+               JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    json_decref(value);
+    return excerpt;
+}
+
+bool fg_check_same_run(fg_context *fg, const char *path, const RunConfig *stored,
+                       const RunConfig *wanted) {
+    if (stored->data_checksum != wanted->data_checksum)
+        return fg_fail(fg,
+                       "%s was trained on other data (%" PRId64 " users, %" PRId64
+                       " items, %" PRId64 " events), so it cannot be resumed on this",
+                       path, stored->users, stored->settings.model.items, stored->events);
+    for (const Field *field = FIELDS; field < FIELDS + LENGTH(FIELDS); field++) {
+        Excerpt before = shown(stored, field), now = shown(wanted, field);
+        if (!field->may_change && strcmp(before.text, now.text) != 0)
+            return fg_fail(fg, "%s was trained with %s %s, so it cannot be resumed with %s", path,
+                           field->name, before.text, now.text);
+    }
+    return !fg_error(fg);
+}
+
+fg_run_settings fg_read_settings(fg_context *fg, const char *folder) {
+    const char *path = fg_folder(fg, folder).files[CONFIG_FILE];
+    json_t *object = fg_load_json(fg, path, NULL);
+    RunConfig config = fg_config_from_json(fg, path, object);
+    json_decref(object);
+    return config.settings;
+}

@@ -1,0 +1,26 @@
+// A run's configuration, and its form in JSON.
+#ifndef TRAIN_RUN_CONFIG_H
+#define TRAIN_RUN_CONFIG_H
+
+#include "folder.h"
+
+typedef struct {
+    fg_run_settings settings;
+    int64_t users, events, data_checksum; // of the data that it trains on
+    int64_t items_checksum;               // of items.json
+} RunConfig;
+
+RunConfig fg_run_config(fg_context *fg, fg_run_settings settings, const fg_data *data);
+
+json_t *fg_config_as_json(const RunConfig *config);
+
+// Fails unless the object is of a format that this release reads. `path` is for messages.
+bool fg_check_format(fg_context *fg, const char *path, const json_t *object);
+
+RunConfig fg_config_from_json(fg_context *fg, const char *path, const json_t *object);
+
+// Fails, naming the difference, unless the run that `stored` describes can go on as `wanted`.
+bool fg_check_same_run(fg_context *fg, const char *path, const RunConfig *stored,
+                       const RunConfig *wanted);
+
+#endif

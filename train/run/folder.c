@@ -1,0 +1,106 @@
+#include "folder.h"
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+static const char *const NAMES[FILES] = {"model.safetensors", "checkpoint.safetensors",
+                                         "config.json",       "items.json",
+                                         "log.jsonl",         "curves.svg"};
+
+Folder fg_folder(fg_context *fg, const char *path) {
+    Folder folder = {fg, fg_string(fg, "%s", path ? path : "")};
+    if (!*folder.path) fg_fail(fg, "a run's folder needs a name");
+    for (int file = 0; file < FILES; file++)
+        folder.files[file] = fg_string(fg, "%s/%s", folder.path, NAMES[file]);
+    return folder;
+}
+
+static bool exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+static void make_folders(const Folder *folder) {
+    for (const char *end = folder->path; *end && !fg_error(folder->fg);) {
+        end += 1 + strcspn(end + 1, "/");
+        const char *path = fg_string(folder->fg, "%.*s", (int)(end - folder->path), folder->path);
+        if (mkdir(path, 0777) != 0 && errno != EEXIST)
+            fg_fail(folder->fg, "cannot make the folder %s: %s", path, strerror(errno));
+    }
+}
+
+// What a save leaves if it is killed: "model.safetensors.*.part".
+static bool is_draft(const char *name) {
+    const char *extension = strrchr(name, '.');
+    for (int file = 0; extension && strcmp(extension, ".part") == 0 && file < FILES; file++)
+        if (strncmp(name, NAMES[file], strlen(NAMES[file])) == 0) return true;
+    return false;
+}
+
+static void remove_drafts(const Folder *folder) {
+    DIR *listing = opendir(folder->path);
+    if (!listing) {
+        fg_fail(folder->fg, "cannot use the folder %s: %s", folder->path, strerror(errno));
+        return;
+    }
+    for (const struct dirent *entry = NULL; (entry = readdir(listing));)
+        if (is_draft(entry->d_name)) unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+}
+
+bool fg_prepare_folder(const Folder *folder, fg_run_mode mode) {
+    fg_context *fg = folder->fg;
+    bool resumes = mode == FG_RUN_RESUME && exists(folder->files[CHECKPOINT_FILE]);
+    if (mode == FG_RUN_RESUME && !resumes && exists(folder->files[MODEL_FILE]))
+        fg_fail(fg, "%s is missing, so the run cannot be resumed", folder->files[CHECKPOINT_FILE]);
+    for (int file = 0; file < FILES && !fg_error(fg); file++) {
+        const char *path = folder->files[file];
+        if (mode == FG_RUN_NEW && exists(path))
+            fg_fail(fg, "%s exists: choose another folder, or pass --resume or --overwrite", path);
+        if (mode == FG_RUN_OVERWRITE && exists(path) && unlink(path) != 0)
+            fg_fail(fg, "cannot remove %s: %s", path, strerror(errno));
+    }
+    make_folders(folder);
+    if (!fg_error(fg)) remove_drafts(folder);
+    return resumes;
+}
+
+static bool read_file(fg_context *fg, const char *path, Array *text) {
+    FILE *file = fopen(path, "rbe");
+    char chunk[1 << 14];
+    for (size_t count = sizeof chunk; file && count == sizeof chunk && !fg_error(fg);) {
+        count = fread(chunk, 1, sizeof chunk, file);
+        fg_append_text(fg, text, chunk, count);
+    }
+    if (!file || ferror(file)) fg_fail(fg, "%s: %s", path, strerror(errno));
+    if (file) fclose(file);
+    return !fg_error(fg);
+}
+
+json_t *fg_load_json(fg_context *fg, const char *path, int64_t *checksum) {
+    Array text = {0};
+    json_error_t error = {0};
+    json_t *value =
+        read_file(fg, path, &text) ? json_loadb(text.data, text.bytes, 0, &error) : NULL;
+    if (!value)
+        fg_fail(fg, "%s:%d: the file is damaged: %s", path, error.line,
+                fg_excerpt(error.text).text);
+    if (checksum) *checksum = (int64_t)crc32_z(0, text.data, text.bytes);
+    free(text.data);
+    return value;
+}
+
+int64_t fg_save_json(fg_context *fg, const char *path, json_t *value, size_t flags) {
+    char *dump = json_dumps(value, flags);
+    Array text = {0};
+    if (!dump) fg_fail(fg, "cannot write %s: out of memory", path);
+    if (dump && fg_append_format(fg, &text, "%s\n", dump)) fg_save_text(fg, path, text.data);
+    int64_t checksum = (int64_t)crc32_z(0, text.data, text.bytes);
+    json_decref(value);
+    free(dump);
+    free(text.data);
+    return checksum;
+}

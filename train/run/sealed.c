@@ -1,0 +1,74 @@
+#include "sealed.h"
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+static const char ABOUT[] = "fusegrad", CHECKSUM[] = "checksum";
+
+static uint32_t add_text(uint32_t checksum, const char *text) {
+    return (uint32_t)crc32_z(checksum, (const Bytef *)text, strlen(text));
+}
+
+// A file's checksum is the sum of these and its description's, so their order does not matter.
+static uint32_t checksum_of(fg_context *fg, fg_named named) {
+    fg_dtype dtype = fg_dtype_of(named.tensor);
+    size_t bytes = (size_t)fg_count(named.tensor) * fg_dtype_size(dtype);
+    uint32_t checksum = add_text(add_text(0, named.name), fg_dtype_name(dtype));
+    Bytef *values = fg_temporary(fg, (int64_t)bytes, 1);
+    if (values && fg_read(named.tensor, dtype, values))
+        checksum = (uint32_t)crc32_z(checksum, values, bytes);
+    free(values);
+    return checksum;
+}
+
+static Excerpt in_hex(uint32_t checksum) {
+    Excerpt hex;
+    snprintf(hex.text, sizeof hex.text, "%08x", checksum);
+    return hex;
+}
+
+bool fg_save_sealed(fg_context *fg, const char *path, const fg_named *tensors, int count,
+                    json_t *about) {
+    char *text = json_dumps(about, JSON_COMPACT);
+    json_decref(about);
+    if (!text) return fg_fail(fg, "cannot write %s: out of memory", path);
+    uint32_t checksum = add_text(0, text);
+    for (int i = 0; i < count; i++) checksum += checksum_of(fg, tensors[i]);
+    Excerpt hex = in_hex(checksum);
+    fg_save(fg, path, tensors, count, (fg_note[]){{ABOUT, text}, {CHECKSUM, hex.text}}, 2);
+    free(text);
+    return !fg_error(fg);
+}
+
+static const char *note_named(const fg_archive *archive, const char *name) {
+    for (int i = 0; fg_archive_note(archive, i).name; i++)
+        if (strcmp(fg_archive_note(archive, i).name, name) == 0)
+            return fg_archive_note(archive, i).text;
+    return "";
+}
+
+static void verify(fg_context *fg, const char *path, fg_archive *archive) {
+    uint32_t checksum = add_text(0, note_named(archive, ABOUT));
+    for (int i = 0; fg_archive_entry(archive, i).name; i++) {
+        fg_entry entry = fg_archive_entry(archive, i);
+        fg_scope scope = fg_scope_open(fg);
+        checksum += checksum_of(
+            fg, (fg_named){entry.name, fg_archive_tensor(archive, entry.name, entry.dtype)});
+        fg_scope_close(scope);
+    }
+    if (strcmp(in_hex(checksum).text, note_named(archive, CHECKSUM)) != 0)
+        fg_fail(fg, "%s: the file is damaged: its checksum does not match", path);
+}
+
+Sealed fg_open_sealed(fg_context *fg, const char *path) {
+    Sealed sealed = {fg_archive_open(fg, path)};
+    sealed.about = json_loads(note_named(sealed.archive, ABOUT), 0, NULL);
+    if (fg_check_format(fg, path, sealed.about)) verify(fg, path, sealed.archive);
+    sealed.config = fg_config_from_json(fg, path, sealed.about);
+    return sealed;
+}
+
+void fg_close_sealed(Sealed sealed) {
+    fg_archive_close(sealed.archive);
+    json_decref(sealed.about);
+}

@@ -1,0 +1,76 @@
+#include "scores.h"
+#include <fusegrad/ops.h>
+#include <fusegrad/tape.h>
+#include <math.h>
+#include <stdlib.h>
+
+// A group's scores stay under 256 MB in f32.
+enum { MAX_SCORES = 1 << 26 };
+
+static fg_tensor score_group(const Scorer *s, const Span *histories, int64_t count,
+                             fg_tensor items) {
+    int64_t starts[MAX_GROUP], offsets[MAX_GROUP + 1] = {0}, last_rows[MAX_GROUP];
+    for (int64_t n = 0; n < count; n++) {
+        Span window = fg_newest(histories[n], s->max_len);
+        starts[n] = window.begin;
+        offsets[n + 1] = offsets[n] + window.end - window.begin;
+        last_rows[n] = offsets[n + 1] - 1;
+    }
+    fg_batch batch = fg_windows(s->events, fg_integers(s->fg, fg_shape1(count), starts),
+                                fg_offsets(s->fg, count, offsets), offsets[count]);
+    fg_tensor rows = s->model.encode(s->model.state, &batch);
+    return fg_scores(fg_embedding(rows, fg_integers(s->fg, fg_shape1(count), last_rows)), items);
+}
+
+void fg_score_histories(const Scorer *s, const Span *histories, int64_t count, ScoreVisitor *visit,
+                        void *user) {
+    if (count == 0) return;
+    if (!s->model.encode || !s->model.item_vectors) {
+        fg_fail(s->fg, "evaluation: the model needs encode and item_vectors");
+        return;
+    }
+    uint64_t random_state = fg_random_state(s->fg);
+    fg_scope scope = fg_scope_open(s->fg);
+    fg_inference(s->fg);
+    fg_tensor items = s->model.item_vectors(s->model.state);
+    if (fg_shape_of(items).size[0] != s->items)
+        fg_fail(s->fg, "evaluation: the model's item vectors are %s, but the data has %lld items",
+                fg_show_shape(fg_shape_of(items)).text, (long long)s->items);
+    int64_t most = MAX_SCORES / s->items;
+    most = most < 1 ? 1 : most < MAX_GROUP ? most : MAX_GROUP;
+    for (int64_t first = 0; first < count && !fg_error(s->fg); first += most) {
+        int64_t size = count - first < most ? count - first : most;
+        fg_scope group = fg_scope_open(s->fg);
+        visit(user, histories + first, size, score_group(s, histories + first, size, items));
+        fg_scope_close(group);
+    }
+    fg_scope_close(scope);
+    fg_set_random_state(s->fg, random_state);
+}
+
+float *fg_read_scores(fg_tensor scores, Array *space) {
+    space->bytes = 0;
+    float *values = fg_extend(scores.context, space, (size_t)fg_count(scores) * sizeof *values);
+    return values && fg_read(scores, FG_F32, values) ? values : NULL;
+}
+
+static int best_first(const void *left, const void *right) {
+    const Scored *a = left, *b = right;
+    return a->score != b->score ? (a->score < b->score ? 1 : -1) : a->item - b->item;
+}
+
+// Whenever `best` fills up, its worse half goes, and the bar for getting in rises.
+int64_t fg_best_items(const float *scores, int64_t items, int64_t top, Scored *best) {
+    int64_t count = 0;
+    float bar = -INFINITY;
+    for (int32_t item = 0; item < items; item++) {
+        if (!(scores[item] > bar)) continue;
+        best[count++] = (Scored){scores[item], item};
+        if (count < 2 * top) continue;
+        qsort(best, (size_t)count, sizeof *best, best_first);
+        count = top;
+        bar = best[top - 1].score;
+    }
+    qsort(best, (size_t)count, sizeof *best, best_first);
+    return count < top ? count : top;
+}
