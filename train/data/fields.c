@@ -35,7 +35,7 @@ static size_t mark_at(const char *at, const char *mark) {
 }
 
 static size_t field_end(const char *line, size_t at, const char *mark) {
-    char first = *mark, other = first == ' ' ? '\t' : first;
+    char first = *mark, other = (char)(first == ' ' ? '\t' : first);
     for (;; at++) {
         while (line[at] && line[at] != first && line[at] != other) at++;
         if (!line[at] || mark_at(line + at, mark)) return at;

@@ -45,6 +45,7 @@ static IdSlot *slot_for(const Ids *ids, uint64_t key, const char *id) {
 }
 
 static bool double_slots(fg_context *fg, Ids *ids) {
+    if (!fg_enlarge(fg, &ids->starts, ids->slot_count * sizeof(size_t))) return false;
     Ids larger = *ids;
     larger.slot_count = ids->slot_count ? 2 * ids->slot_count : 64;
     larger.slots = fg_temporary(fg, (int64_t)larger.slot_count, sizeof *larger.slots);
