@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_FLAGS = 48, FIRST_CODE = 256, OPERAND = 1 };
+enum { MAX_FLAGS = 48, LISTS = 3, FIRST_CODE = 256, OPERAND = 1 };
 
 static int print_help(const char *command, Syntax syntax) {
     printf("usage: fusegrad %s %s [flags]\n\n%s\n\n", command, syntax.usage, syntax.summary);
@@ -91,17 +91,17 @@ static int take_flag(char **argv, Syntax syntax, int code) {
     if (code == ':') return wrong_usage(argv[0], "%s needs a value", argv[optind - 1]);
     if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
         return wrong_usage(argv[0], "unknown flag '-%c'", optopt);
-    if (code == '?') return wrong_usage(argv[0], "unknown flag '%s'", argv[optind - 1]);
-    const Flag *flag = &syntax.flags[code - FIRST_CODE];
+    const Flag *flag = code == '?' ? &(Flag){0} : &syntax.flags[code - FIRST_CODE];
+    if (!flag->target) return wrong_usage(argv[0], "unknown flag '%s'", argv[optind - 1]);
     const char *wanted = set_flag(flag, optarg);
     if (wanted) return wrong_usage(argv[0], "--%s takes %s, not '%s'", flag->name, wanted, optarg);
     return KEEP_GOING;
 }
 
 static void join_flags(Syntax syntax, Flag *all) {
-    const Flag *lists[] = {syntax.flags, syntax.shared[0], syntax.shared[1]};
+    const Flag *lists[LISTS] = {syntax.flags, syntax.shared[0], syntax.shared[1]};
     int count = 0;
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+    for (int i = 0; i < LISTS; i++)
         for (const Flag *flag = lists[i]; flag && flag->name && count < MAX_FLAGS; flag++)
             all[count++] = *flag;
 }

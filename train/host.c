@@ -3,25 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <time.h>
-#include <unistd.h>
-
-enum { HUGE_PAGE = 1 << 21 };
-
-// Large tables are read at random, and with small pages most of that time goes to finding the page.
-static void prefer_huge_pages(char *memory, size_t bytes) {
-#ifdef MADV_HUGEPAGE
-    size_t before = (uintptr_t)memory % (size_t)getpagesize();
-    if (bytes >= HUGE_PAGE) madvise(memory - before, before + bytes, MADV_HUGEPAGE);
-#endif
-}
 
 static void *checked(fg_context *fg, void *memory, size_t bytes) {
-    if (memory)
-        prefer_huge_pages(memory, bytes);
-    else
-        fg_fail(fg, "out of memory on the host: wanted %zu bytes", bytes);
+    if (!memory) fg_fail(fg, "out of memory on the host: wanted %zu bytes", bytes);
     return memory;
 }
 

@@ -201,6 +201,8 @@ START_TEST(doubts_and_faults_are_named_with_their_line) {
         {"{\"user\":1,\"item\":2}\n{\"user\":1,\"item\":3,\"ts\":4}\n", "log:1: the time ''"},
         {"// note\n{\"user\":1,\"item\":2}\n", "log:1: the line is not one whole JSON"},
         {"Clicks of 2020\n1 2 3\n2 3 4 5\n", "log:1: no column is known as the user"},
+        {"user,item\nu\nu,\"b\nu,c\n", "log:3: a quote is never closed", {.skip_bad_rows = true}},
+        {"user,item\nu,\"b\nu,c\"\n", "log:2: the item 'b?u,c'", {.skip_bad_rows = true}},
         {"1 2 3\n2 3 4 5\n4,5,6\n", "log:3: expected a user and then their items"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)

@@ -24,7 +24,7 @@ static int64_t distance_from_end(const fg_data *data, int user, int64_t event,
     int64_t later = 0;
     for (int64_t other = 0; other < data->events; other++)
         later += data->event_times[other] >= data->event_times[event];
-    return 1 + (later - 1) / (data->events / 10);
+    return 1 + (later > data->events / 10) + (later > data->events / 10 * 2);
 }
 
 // By brute force: scores[i][j] is item j's after a history that ends in item i.

@@ -81,6 +81,12 @@ static int32_t likely_number(const Ids *ids, uint64_t key) {
     return -1;
 }
 
+// A run of slots, or an id, often goes on into the next line.
+static void prefetch(const void *start) {
+    __builtin_prefetch(start);
+    __builtin_prefetch((const char *)start + CACHE_LINE);
+}
+
 // Each pass asks for the memory that the next will read, so that the waits overlap.
 void fg_add_ids(fg_context *fg, Ids *ids, const char *text, int count, int32_t *numbers) {
     const char *each[IDS_AT_ONCE];
@@ -89,17 +95,14 @@ void fg_add_ids(fg_context *fg, Ids *ids, const char *text, int count, int32_t *
     for (int i = 0; i < count; i++, text += strlen(text) + 1) {
         each[i] = text;
         keys[i] = key_of(text);
-        __builtin_prefetch(&ids->slots[first_slot(ids, keys[i])]);
+        prefetch(&ids->slots[first_slot(ids, keys[i])]);
     }
     for (int i = 0; i < count; i++) {
         numbers[i] = likely_number(ids, keys[i]);
         if (numbers[i] >= 0) __builtin_prefetch((size_t *)ids->starts.data + numbers[i]);
     }
-    for (int i = 0; i < count; i++) {
-        if (numbers[i] < 0) continue;
-        __builtin_prefetch(fg_id_at(ids, numbers[i]));
-        __builtin_prefetch(fg_id_at(ids, numbers[i]) + CACHE_LINE);
-    }
+    for (int i = 0; i < count; i++)
+        if (numbers[i] >= 0) prefetch(fg_id_at(ids, numbers[i]));
     for (int i = 0; i < count; i++) numbers[i] = add(fg, ids, keys[i], each[i]);
 }
 

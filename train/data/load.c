@@ -3,6 +3,7 @@
 #include "log.h"
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,13 +22,16 @@ typedef struct {
     int64_t missing[ITEM + 1], first_missing[ITEM + 1]; // by role
 } Reader;
 
-// A row's fault ends the reading, unless such rows are to be skipped.
+// A row's fault ends the reading, unless such rows are to be skipped. One that a stray quote may
+// have run together from many is never skipped, since they could not be counted.
 static bool bad_row(Reader *r, const char *what, const char *value, const char *fault) {
     fg_left_out *left_out = &r->log.left_out;
-    if (left_out->bad_rows++ > 0) return false;
+    bool run_together = r->row.text->line_number > r->row.line && (!what || strchr(value, '\n'));
+    bool skips = r->options.skip_bad_rows && !run_together;
+    if (left_out->bad_rows++ > 0 && skips) return false;
     if (what) fault = fg_string(r->fg, "the %s '%s' %s", what, fg_excerpt(value).text, fault);
     left_out->first_bad_row = fg_string(r->fg, "line %" PRId64 ": %s", r->row.line, fault);
-    return !r->options.skip_bad_rows && fg_refuse(r->row.text, r->row.line, "%s", fault);
+    return !skips && fg_refuse(r->row.text, r->row.line, "%s", fault);
 }
 
 // The field that holds a role's value, or NO_COLUMN.
@@ -130,17 +134,16 @@ static void read_event(Reader *r) {
     const Format *format = &r->format;
     int item = place_of(r, ITEM), count = r->row.count;
     if (!format->separator ||
-        (count >= format->least_fields && r->row.filled <= format->most_fields))
+        (count >= format->least_fields && r->row.filled <= format->most_fields)) {
         add_events(r, item, item + 1);
-    else
-        bad_row(r, NULL, NULL,
-                r->log.left_out.bad_rows
-                    ? ""
-                    : fg_string(r->fg, "expected %d fields split by %s, but found %d%s",
-                                format->least_fields, format->separator->name, count,
-                                format->guessed ? " (for a user and their items on each line, "
-                                                  "pass --layout sequences)"
-                                                : ""));
+        return;
+    }
+    char fault[160];
+    snprintf(fault, sizeof fault, "expected %d fields split by %s, but found %d%s",
+             format->least_fields, format->separator->name, count,
+             format->guessed ? " (for a user and their items on each line, pass --layout sequences)"
+                             : "");
+    bad_row(r, NULL, NULL, fault);
 }
 
 // As where files were joined end to end.

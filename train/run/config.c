@@ -12,10 +12,10 @@ typedef enum { INT, INT64, REAL, BOOL, TEXT, SEED, CHOICE } Kind;
 
 typedef struct {
     const char *section, *name;
-    Kind kind;
     size_t offset;
-    const char *const *choices; // by value, and then NULL
+    Kind kind;
     bool may_change;            // on resuming
+    const char *const *choices; // by value, and then NULL
 } Field;
 
 static const char *const SPLITS[] = {"valid", "last", "time", NULL};
@@ -24,45 +24,45 @@ static const char *const DTYPES[] = {"f32", "f64", "bf16", NULL};
 #define AT(member) offsetof(RunConfig, member)
 
 static const Field FIELDS[] = {
-    {"model", "name", TEXT, AT(settings.name)},
-    {"model", "items", INT64, AT(settings.model.items)},
-    {"model", "dim", INT, AT(settings.model.dim)},
-    {"model", "blocks", INT, AT(settings.model.blocks)},
-    {"model", "heads", INT, AT(settings.model.heads)},
-    {"model", "max_len", INT, AT(settings.model.max_len)},
-    {"model", "dropout", REAL, AT(settings.model.dropout)},
-    {"model", "time_bias", BOOL, AT(settings.model.time_bias)},
-    {"model", "negatives", INT, AT(settings.model.negatives)},
-    {"model", "temperature", REAL, AT(settings.model.temperature)},
-    {"training", "split", CHOICE, AT(settings.training.split), SPLITS},
-    {"training", "test_share", REAL, AT(settings.training.test_share)},
-    {"training", "keep_seen", BOOL, AT(settings.training.keep_seen)},
-    {"training", "batch", INT, AT(settings.training.batch)},
-    {"training", "epochs", INT, AT(settings.training.epochs), .may_change = true},
-    {"training", "patience", INT, AT(settings.training.patience), .may_change = true},
-    {"training", "learning_rate", REAL, AT(settings.training.adamw.learning_rate)},
-    {"training", "beta1", REAL, AT(settings.training.adamw.beta1)},
-    {"training", "beta2", REAL, AT(settings.training.adamw.beta2)},
-    {"training", "eps", REAL, AT(settings.training.adamw.eps)},
-    {"training", "weight_decay", REAL, AT(settings.training.adamw.weight_decay)},
-    {"training", "max_norm", REAL, AT(settings.training.adamw.max_norm)},
-    {"context", "seed", SEED, AT(settings.context.seed)},
-    {"context", "dtype", CHOICE, AT(settings.context.dtype), DTYPES, .may_change = true},
-    {"context", "threads", INT, AT(settings.context.threads), .may_change = true},
-    {"context", "deterministic", BOOL, AT(settings.context.deterministic), .may_change = true},
-    {"reading", "layout", TEXT, AT(settings.reading.layout), .may_change = true},
-    {"reading", "user_col", TEXT, AT(settings.reading.user_col), .may_change = true},
-    {"reading", "item_col", TEXT, AT(settings.reading.item_col), .may_change = true},
-    {"reading", "time_col", TEXT, AT(settings.reading.time_col), .may_change = true},
-    {"reading", "rating_col", TEXT, AT(settings.reading.rating_col), .may_change = true},
-    {"reading", "time_format", TEXT, AT(settings.reading.time_format), .may_change = true},
-    {"reading", "min_rating", REAL, AT(settings.reading.min_rating), .may_change = true},
-    {"reading", "k_core", INT, AT(settings.reading.k_core), .may_change = true},
-    {"reading", "skip_bad_rows", BOOL, AT(settings.reading.skip_bad_rows), .may_change = true},
-    {"data", "users", INT64, AT(users)},
-    {"data", "events", INT64, AT(events)},
-    {"data", "checksum", INT64, AT(data_checksum)},
-    {"data", "items_checksum", INT64, AT(items_checksum), .may_change = true},
+    {"model", "name", AT(settings.name), TEXT},
+    {"model", "items", AT(settings.model.items), INT64},
+    {"model", "dim", AT(settings.model.dim), INT},
+    {"model", "blocks", AT(settings.model.blocks), INT},
+    {"model", "heads", AT(settings.model.heads), INT},
+    {"model", "max_len", AT(settings.model.max_len), INT},
+    {"model", "dropout", AT(settings.model.dropout), REAL},
+    {"model", "time_bias", AT(settings.model.time_bias), BOOL},
+    {"model", "negatives", AT(settings.model.negatives), INT},
+    {"model", "temperature", AT(settings.model.temperature), REAL},
+    {"training", "split", AT(settings.training.split), CHOICE, .choices = SPLITS},
+    {"training", "test_share", AT(settings.training.test_share), REAL},
+    {"training", "keep_seen", AT(settings.training.keep_seen), BOOL},
+    {"training", "batch", AT(settings.training.batch), INT},
+    {"training", "epochs", AT(settings.training.epochs), INT, .may_change = true},
+    {"training", "patience", AT(settings.training.patience), INT, .may_change = true},
+    {"training", "learning_rate", AT(settings.training.adamw.learning_rate), REAL},
+    {"training", "beta1", AT(settings.training.adamw.beta1), REAL},
+    {"training", "beta2", AT(settings.training.adamw.beta2), REAL},
+    {"training", "eps", AT(settings.training.adamw.eps), REAL},
+    {"training", "weight_decay", AT(settings.training.adamw.weight_decay), REAL},
+    {"training", "max_norm", AT(settings.training.adamw.max_norm), REAL},
+    {"context", "seed", AT(settings.context.seed), SEED},
+    {"context", "dtype", AT(settings.context.dtype), CHOICE, .choices = DTYPES, .may_change = true},
+    {"context", "threads", AT(settings.context.threads), INT, .may_change = true},
+    {"context", "deterministic", AT(settings.context.deterministic), BOOL, .may_change = true},
+    {"reading", "layout", AT(settings.reading.layout), TEXT, .may_change = true},
+    {"reading", "user_col", AT(settings.reading.user_col), TEXT, .may_change = true},
+    {"reading", "item_col", AT(settings.reading.item_col), TEXT, .may_change = true},
+    {"reading", "time_col", AT(settings.reading.time_col), TEXT, .may_change = true},
+    {"reading", "rating_col", AT(settings.reading.rating_col), TEXT, .may_change = true},
+    {"reading", "time_format", AT(settings.reading.time_format), TEXT, .may_change = true},
+    {"reading", "min_rating", AT(settings.reading.min_rating), REAL, .may_change = true},
+    {"reading", "k_core", AT(settings.reading.k_core), INT, .may_change = true},
+    {"reading", "skip_bad_rows", AT(settings.reading.skip_bad_rows), BOOL, .may_change = true},
+    {"data", "users", AT(users), INT64},
+    {"data", "events", AT(events), INT64},
+    {"data", "checksum", AT(data_checksum), INT64},
+    {"data", "items_checksum", AT(items_checksum), INT64, .may_change = true},
 };
 
 static uLong add_numbers(uLong checksum, const int64_t *numbers, int64_t count) {

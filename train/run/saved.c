@@ -51,11 +51,11 @@ static void load_items(fg_context *fg, SavedModel *saved, const char *path,
     json_decref(items);
 }
 
-const fg_saved_model *fg_load_model(fg_context *fg, const char *path) {
+const fg_saved_model *fg_load_model(fg_context *fg, const char *folder) {
     SavedModel *saved = fg_allocate(fg, 1, sizeof *saved);
-    Folder folder = fg_folder(fg, path);
+    Folder run = fg_folder(fg, folder);
     if (!saved) return NULL;
-    Sealed sealed = fg_open_sealed(fg, folder.files[MODEL_FILE]);
+    Sealed sealed = fg_open_sealed(fg, run.files[MODEL_FILE]);
     const json_t *progress = json_object_get(sealed.about, "progress");
     saved->shown =
         (fg_saved_model){.settings = sealed.config.settings,
@@ -63,7 +63,7 @@ const fg_saved_model *fg_load_model(fg_context *fg, const char *path) {
                          .epoch = (int)json_integer_value(json_object_get(progress, "epoch")),
                          .finished = json_is_true(json_object_get(progress, "finished"))};
     fg_parameters_load(saved->shown.model.parameters, sealed.archive);
-    load_items(fg, saved, folder.files[ITEMS_FILE], sealed.config.items_checksum);
+    load_items(fg, saved, run.files[ITEMS_FILE], sealed.config.items_checksum);
     fg_close_sealed(sealed);
     return fg_error(fg) ? NULL : &saved->shown;
 }
