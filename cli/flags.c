@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_FLAGS = 48, FIRST_CODE = 256, OPERAND = 1 };
+enum { MAX_FLAGS = 48, LISTS = 3, FIRST_CODE = 256, OPERAND = 1 };
 
 static int print_help(const char *command, Syntax syntax) {
     printf("usage: fusegrad %s %s [flags]\n\n%s\n\n", command, syntax.usage, syntax.summary);
@@ -52,12 +52,17 @@ static const char *set_flag(const Flag *flag, const char *text) {
     case TEXT:
         *(const char **)flag->target = text;
         return *text ? NULL : flag->value;
+    case LIST:
+        *(const char **)flag->target = text;
+        return NULL;
     case CHOICE:
         *(const char **)flag->target = text;
         return is_choice(flag->value, text) ? NULL : flag->value;
     case COUNT:
-        if (!parse_whole(text, &whole) || whole < 1 || whole > INT_MAX)
-            return "a whole number from 1 to 2^31 - 1";
+    case WHOLE:
+        if (!parse_whole(text, &whole) || whole < (flag->kind == COUNT) || whole > INT_MAX)
+            return flag->kind == COUNT ? "a whole number from 1 to 2^31 - 1"
+                                       : "a whole number from 0 to 2^31 - 1";
         *(int *)flag->target = (int)whole;
         return NULL;
     case SEED:
@@ -86,16 +91,28 @@ static int take_flag(char **argv, Syntax syntax, int code) {
     if (code == ':') return wrong_usage(argv[0], "%s needs a value", argv[optind - 1]);
     if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
         return wrong_usage(argv[0], "unknown flag '-%c'", optopt);
-    if (code == '?') return wrong_usage(argv[0], "unknown flag '%s'", argv[optind - 1]);
-    const Flag *flag = &syntax.flags[code - FIRST_CODE];
+    const Flag *flag = code == '?' ? &(Flag){0} : &syntax.flags[code - FIRST_CODE];
+    if (!flag->target) return wrong_usage(argv[0], "unknown flag '%s'", argv[optind - 1]);
     const char *wanted = set_flag(flag, optarg);
     if (wanted) return wrong_usage(argv[0], "--%s takes %s, not '%s'", flag->name, wanted, optarg);
     return KEEP_GOING;
 }
 
+static void join_flags(Syntax syntax, Flag *all) {
+    const Flag *lists[LISTS] = {syntax.flags, syntax.shared[0], syntax.shared[1]};
+    int count = 0;
+    for (int i = 0; i < LISTS; i++)
+        for (const Flag *flag = lists[i]; flag && flag->name && count < MAX_FLAGS; flag++)
+            all[count++] = *flag;
+}
+
 int parse_flags(int argc, char **argv, Syntax syntax, const char **operands) {
+    Flag flags[MAX_FLAGS + 1] = {0};
+    join_flags(syntax, flags);
+    syntax.flags = flags;
+    optind = 0; // a command may parse again, over other defaults
     struct option options[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
-    for (int i = 0; i < MAX_FLAGS && syntax.flags[i].name; i++) {
+    for (int i = 0; syntax.flags[i].name; i++) {
         int takes = syntax.flags[i].kind == SWITCH ? no_argument : required_argument;
         options[i + 1] = (struct option){syntax.flags[i].name, takes, NULL, FIRST_CODE + i};
     }

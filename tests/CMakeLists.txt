@@ -3,11 +3,10 @@ pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 # FOLDER/NAME.c defines FOLDER_NAME_tests(). GPU suites have tests that run on CUDA as well.
 set(gpu_suites
   runtime/graph runtime/memory runtime/parameters runtime/tape runtime/tensor
-  ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random ops/swiglu
-  train/metrics train/optimizer train/trainer)
-list(APPEND gpu_suites ops/delta models/layers)
+  ops/delta ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random ops/swiglu
+  models/layers train/metrics train/optimizer train/run train/trainer)
 set(suites ${gpu_suites}
-  runtime/gradcheck runtime/safetensors train/data cli/commands)
+  runtime/gradcheck runtime/safetensors train/data cli/commands cli/runs)
 
 set(declarations "")
 set(rows "")
@@ -25,6 +24,8 @@ configure_file(suites.c.in suites.c @ONLY)
 
 list(TRANSFORM suites APPEND .c OUTPUT_VARIABLE sources)
 fusegrad_program(tests main.c support.c ${sources} ${CMAKE_CURRENT_BINARY_DIR}/suites.c)
+target_sources(tests PRIVATE cli/shell.c)
+target_compile_definitions(tests PRIVATE FUSEGRAD_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 fusegrad_sees(tests tests runtime kernels ops)
 target_link_libraries(tests PRIVATE PkgConfig::Check PkgConfig::Jansson ZLIB::ZLIB)
 target_compile_definitions(tests PRIVATE FUSEGRAD_PROGRAM="$<TARGET_FILE:cli>")
@@ -39,3 +40,5 @@ add_test(NAME examples/majority COMMAND majority 60)
 set_tests_properties(examples/recall PROPERTIES PASS_REGULAR_EXPRESSION "kda +accuracy")
 set_tests_properties(examples/majority PROPERTIES
   PASS_REGULAR_EXPRESSION "plain +accuracy (0\\.9|1).*causal +accuracy 0\\.[0-7]")
+
+add_subdirectory(fuzz)

@@ -15,6 +15,8 @@
 #include <fusegrad/ops.h>
 #include <fusegrad/optimizer.h>
 #include <fusegrad/parameters.h>
+#include <fusegrad/recommend.h>
+#include <fusegrad/run.h>
 #include <fusegrad/safetensors.h>
 #include <fusegrad/swiglu.h>
 #include <fusegrad/tape.h>
