@@ -8,6 +8,11 @@ static const struct {
 } PRESETS[] = {
     {"hstu", {.dim = 50, .blocks = 2, .heads = 1, .dropout = 0.2}, 1e-3},
     {"hstu-large", {.dim = 50, .blocks = 8, .heads = 2, .dropout = 0.2}, 1e-3},
+    {"lite-mla", {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_LITE_MLA}, 1e-3},
+    {"gdn",
+     {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_GATED_DELTA_NET},
+     1e-3},
+    {"kda", {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_KDA}, 1e-3},
 };
 
 enum { PRESET_COUNT = sizeof PRESETS / sizeof *PRESETS };
@@ -34,7 +39,7 @@ fg_run_settings preset_settings(const char *name) {
                                              .adamw = {PRESETS[i].learning_rate, 0.9, 0.98, 1e-8}},
                                 .context.dtype = FG_BF16};
     settings.model.max_len = 200;
-    settings.model.time_bias = true;
+    settings.model.time_bias = settings.model.layer == FG_HSTU;
     settings.model.negatives = 128;
     settings.model.temperature = 0.05;
     return settings;

@@ -4,7 +4,7 @@
 
 #include "cli.h"
 
-// "hstu|hstu-large"; the first is the default.
+// "hstu|hstu-large|..."; the first is the default.
 const char *preset_names(void);
 
 // For one of those names, or NULL.

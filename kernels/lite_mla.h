@@ -21,7 +21,7 @@
 #ifndef KERNELS_LITE_MLA_H
 #define KERNELS_LITE_MLA_H
 
-#include "kernels.h"
+#include "chunks.h"
 
 // Tokens are handled a chunk at a time. A causal span is one chunk, and a plain one several.
 enum { MLA_CHUNK = 64, MLA_PLAIN_SPAN = 4 * MLA_CHUNK };
@@ -110,15 +110,9 @@ typedef struct {
 // Sequence n, with its first summary. It is empty, and the error word set, if its offsets are
 // wrong.
 DEVICE MlaRows mla_sequence(const LiteMlaArgs *a, int64_t n, int64_t head) {
-    MlaRows rows = {0, 0, head, 0};
-    if (!a->offsets.data) {
-        rows.length = a->rows / a->sequences;
-        rows.start = n * rows.length;
-    } else if (index_within(a->offsets, n, 0, n == 0 ? 0 : a->rows) &&
-               index_within(a->offsets, n + 1, a->offsets.data[n], a->rows)) {
-        rows.start = a->offsets.data[n];
-        rows.length = a->offsets.data[n + 1] - rows.start;
-    }
+    Chunking batch = {a->offsets, a->rows, a->sequences};
+    Chunk whole = whole_sequence(&batch, n);
+    MlaRows rows = {whole.start, whole.length, head, 0};
     if (rows.length) rows.summary = (mla_first_slot(a, n) * a->heads + head) * mla_summary_size(a);
     return rows;
 }
@@ -152,8 +146,9 @@ SHARED MlaRows mla_chunk(MlaRows span, int64_t first) {
 }
 
 // The first spare row.
-SHARED int64_t mla_used_rows(const LiteMlaArgs *a) {
-    return a->offsets.data ? smaller(larger(a->offsets.data[a->sequences], 0), a->rows) : a->rows;
+DEVICE int64_t mla_used_rows(const LiteMlaArgs *a) {
+    Chunking batch = {a->offsets, a->rows, a->sequences};
+    return used_rows(&batch);
 }
 
 #endif

@@ -43,6 +43,21 @@ START_TEST(data_says_how_it_read) {
     ck_assert_str_eq(dump.out, "ann\t007\nann\t7\nann\té\nann\t007\n01\t7\n01\té\n");
 }
 
+START_TEST(each_model_comes_back_as_it_was_saved) {
+    static const char *const models[] = {"lite-mla", "gdn", "kda"};
+    write_log();
+    for (int i = 0; i < 3; i++) {
+        char train[256];
+        snprintf(train, sizeof train,
+                 "train log.csv --out a --overwrite --epochs 2 --json --model %s " SMALL
+                 " " READING,
+                 models[i]);
+        Result trained = expect_done(train, models[i], "");
+        Result tested = expect_done("eval a log.csv --json", models[i], "");
+        ck_assert_double_eq(number_in(tested, "mrr"), number_in(trained, "mrr"));
+    }
+}
+
 START_TEST(a_saved_run_evaluates_and_recommends) {
     write_log();
     Result trained = expect_done("train log.csv --out a --epochs 2 --json " SMALL " " READING, "",
@@ -118,6 +133,7 @@ START_TEST(a_killed_run_resumes_to_the_same_bits) {
 
 void cli_runs_tests(Tests *tests) {
     add_on_cpu(tests, data_says_how_it_read);
+    add_on_cpu(tests, each_model_comes_back_as_it_was_saved);
     add_on_cpu(tests, a_saved_run_evaluates_and_recommends);
     add_on_cpu(tests, a_model_that_loses_to_markov_says_so);
     add_on_cpu(tests, a_killed_run_resumes_to_the_same_bits);

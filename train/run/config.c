@@ -20,11 +20,13 @@ typedef struct {
 
 static const char *const SPLITS[] = {"valid", "last", "time", NULL};
 static const char *const DTYPES[] = {"f32", "f64", "bf16", NULL};
+static const char *const LAYERS[] = {"hstu", "hstu-production", "lite-mla", "gdn", "kda", NULL};
 
 #define AT(member) offsetof(RunConfig, member)
 
 static const Field FIELDS[] = {
     {"model", "name", AT(settings.name), TEXT},
+    {"model", "layer", AT(settings.model.layer), CHOICE, .choices = LAYERS},
     {"model", "items", AT(settings.model.items), INT64},
     {"model", "dim", AT(settings.model.dim), INT},
     {"model", "blocks", AT(settings.model.blocks), INT},
