@@ -184,10 +184,10 @@ static void multiply_deep(const MatmulArgs *a, int parts, const fg_queue *queue)
 
 // Of the ways to cut c into a rectangle for each thread, the one that reads least of a and b.
 static int parts_down(const MatmulArgs *a, int team) {
-    int best = team;
-    for (int down = team - 1; down > 0; down--)
+    int best = 1;
+    for (int down = 2; down <= team; down++)
         if (team % down == 0 &&
-            a->m * (team / down) + a->n * down < a->m * (team / best) + a->n * best)
+            a->m * (team / down) + a->n * down <= a->m * (team / best) + a->n * best)
             best = down;
     return best;
 }

@@ -88,9 +88,9 @@ __global__ void __launch_bounds__(THREADS) summarise_kernel(const __grid_constan
     }
 }
 
-// Step 2. A thread takes one element down a sequence's summaries, reading several at a time.
+// Step 2. A thread takes one element down a sequence's summaries, reading many at a time.
 __global__ void add_up_kernel(const __grid_constant__ LiteMlaArgs a, bool backward) {
-    constexpr int BATCH = 8;
+    constexpr int BATCH = 32;
     int64_t size = mla_summary_size(&a), stride = (backward ? -a.heads : a.heads) * size;
     for_each_element(a.sequences * a.heads, size, [&](int64_t task, int64_t element) {
         MlaRows sequence = mla_sequence(&a, task / a.heads, task % a.heads);
