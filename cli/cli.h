@@ -15,6 +15,7 @@ typedef enum {
     COUNT,    // int, from 1 up
     WHOLE,    // int, from 0 up
     SEED,     // uint64_t
+    NUMBER,   // double
     POSITIVE, // double
     FRACTION, // double, at least 0 and below 1
 } FlagKind;

@@ -69,6 +69,8 @@ static const char *set_flag(const Flag *flag, const char *text) {
         if (!parse_whole(text, &whole)) return "a whole number from 0 to 2^64 - 1";
         *(uint64_t *)flag->target = whole;
         return NULL;
+    case NUMBER:
+        return parse_number(text, number) ? NULL : "a number";
     case POSITIVE:
         return parse_number(text, number) && *number > 0 ? NULL : "a number above 0";
     case FRACTION:

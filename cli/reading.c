@@ -30,8 +30,8 @@ ReadingFlags reading_flags(fg_data_options *o) {
          "an event a line, or a user and their items"},
         {"time-format", CHOICE, &o->time_format, "auto|s|ms|us|ns|ymd|dmy|mdy",
          "the unit, or a date's order"},
-        {"min-rating", POSITIVE, &o->min_rating, "R", "leave out events rated lower"},
-        {"k-core", COUNT, &o->k_core, "K", "leave out users and items with fewer events"},
+        {"min-rating", NUMBER, &o->min_rating, "R", "leave out events rated lower; 0 keeps all"},
+        {"k-core", WHOLE, &o->k_core, "K", "leave out users and items with fewer events"},
         {"skip-bad-rows", SWITCH, &o->skip_bad_rows, NULL, "count them instead of stopping"},
     }};
 }

@@ -41,7 +41,7 @@ typedef struct {
     const char *user_col, *item_col, *time_col, *rating_col;
 
     const char *time_format; // "s", "ms", "us" or "ns" since 1970; or "ymd", "dmy" or "mdy"
-    double min_rating;       // leaves out the events rated lower
+    double min_rating;       // unless it is 0, leaves out the events rated lower
     int k_core;              // then users and items with fewer events, until there are none such
     bool skip_bad_rows;      // counts them instead of failing
 } fg_data_options;

@@ -102,6 +102,18 @@ START_TEST(a_finished_run_can_be_made_longer) {
     expect_same_file("whole/model.safetensors", "parts/model.safetensors");
 }
 
+START_TEST(settings_come_back_exactly) {
+    fg_run_settings settings = small(1);
+    settings.training.adamw.learning_rate = 0.1 + 0.2; // which is not 0.3
+    settings.reading.user_col = "1";
+    fg_run_settings read =
+        fg_read_settings(open_run(CPU_F32, "run", settings, FG_RUN_NEW).fg, test_path("run"));
+    ck_assert(read.training.adamw.learning_rate == 0.1 + 0.2 && read.context.seed == 7);
+    ck_assert(strcmp(read.reading.user_col, "1") == 0 && !read.reading.item_col);
+    ck_assert_ptr_nonnull(open_run(CPU_F32, "run", read, FG_RUN_RESUME).run);
+    ck_assert_ptr_nonnull(strstr(read_whole(test_path("run/curves.svg")).bytes, ">a&#60;b<"));
+}
+
 START_TEST(a_run_is_neither_overwritten_nor_changed) {
     finish(open_run(CPU_F32, "run", small(1), FG_RUN_NEW));
     expect_error(open_run(CPU_F32, "run", small(1), FG_RUN_NEW).fg, "model.safetensors exists");
@@ -281,6 +293,7 @@ START_TEST(each_allocation_may_fail_in_loading_and_recommending) {
 void train_run_tests(Tests *tests) {
     add_on_backends(tests, resuming_gives_the_same_bits);
     add_on_backends(tests, a_finished_run_can_be_made_longer);
+    add_on_cpu(tests, settings_come_back_exactly);
     add_on_cpu(tests, a_run_is_neither_overwritten_nor_changed);
     add_on_cpu(tests, damage_is_refused_by_name);
     add_on_cpu(tests, a_full_disk_leaves_the_last_checkpoint);

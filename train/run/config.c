@@ -172,11 +172,26 @@ RunConfig fg_config_from_json(fg_context *fg, const char *path, const json_t *ob
     return fg_error(fg) ? (RunConfig){0} : config;
 }
 
+// Fifteen digits show 0.2 as it was typed, but a resumed run needs every number's bits.
+static size_t digits_for(const json_t *value) {
+    char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    json_t *again = json_loads(text, JSON_DECODE_ANY, NULL);
+    bool exact = json_equal(value, again);
+    json_decref(again);
+    free(text);
+    return JSON_REAL_PRECISION(exact ? 15 : 17);
+}
+
+void fg_save_config(const Folder *folder, const RunConfig *config) {
+    json_t *object = fg_config_as_json(config);
+    fg_save_json(folder->fg, folder->files[CONFIG_FILE], object,
+                 JSON_INDENT(2) | digits_for(object));
+}
+
 static Excerpt shown(const RunConfig *config, const Field *field) {
     Excerpt excerpt = {0};
     json_t *value = value_of(config, field);
-    json_dumpb(value, excerpt.text, sizeof excerpt.text - 1,
-               JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    json_dumpb(value, excerpt.text, sizeof excerpt.text - 1, JSON_ENCODE_ANY | digits_for(value));
     json_decref(value);
     return excerpt;
 }

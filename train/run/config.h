@@ -13,6 +13,7 @@ typedef struct {
 RunConfig fg_run_config(fg_context *fg, fg_run_settings settings, const fg_data *data);
 
 json_t *fg_config_as_json(const RunConfig *config);
+void fg_save_config(const Folder *folder, const RunConfig *config);
 
 // Fails unless the object is of a format that this release reads. `path` is for messages.
 bool fg_check_format(fg_context *fg, const char *path, const json_t *object);

@@ -23,8 +23,7 @@ typedef struct {
 
 Folder fg_folder(fg_context *fg, const char *path);
 
-// Makes the folder, and clears it as the mode says. Returns whether there is a checkpoint to
-// resume.
+// Makes the folder, and clears it as the mode says. Returns whether a checkpoint is to be resumed.
 bool fg_prepare_folder(const Folder *folder, fg_run_mode mode);
 
 // For the caller to json_decref; NULL on failure. `checksum` gets the CRC-32 of the file.

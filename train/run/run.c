@@ -23,8 +23,7 @@ static void start_folder(fg_run *run, fg_run_mode mode) {
     if (split->validation.count > 0)
         run->validation_baselines = fg_baselines_on(run->fg, split, &split->validation);
     run->config.items_checksum = fg_save_items(run);
-    fg_save_json(run->fg, run->folder.files[CONFIG_FILE], fg_config_as_json(&run->config),
-                 JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    fg_save_config(&run->folder, &run->config);
     save_all(run);
 }
 
