@@ -8,11 +8,11 @@ static const struct {
 } PRESETS[] = {
     {"hstu", {.dim = 50, .blocks = 2, .heads = 1, .dropout = 0.2}, 1e-3},
     {"hstu-large", {.dim = 50, .blocks = 8, .heads = 2, .dropout = 0.2}, 1e-3},
-    {"lite-mla", {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_LITE_MLA}, 1e-3},
+    {"lite-mla", {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_LITE_MLA}, 3e-3},
     {"gdn",
      {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_GATED_DELTA_NET},
-     1e-3},
-    {"kda", {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_KDA}, 1e-3},
+     3e-3},
+    {"kda", {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_KDA}, 3e-3},
 };
 
 enum { PRESET_COUNT = sizeof PRESETS / sizeof *PRESETS };

@@ -9,7 +9,9 @@ build_target all -DFUSEGRAD_TESTS=ON "$@"
 
 # CTest's own summary counts skipped tests among those that passed, so this one replaces it.
 status=0
-ctest --test-dir "$build" --output-on-failure --no-tests=error --output-junit results.xml |
+# Suites share the cores, so their threads must sleep rather than spin while they wait.
+OMP_WAIT_POLICY=passive ctest --test-dir "$build" --parallel "$(getconf _NPROCESSORS_ONLN)" \
+    --output-on-failure --no-tests=error --output-junit results.xml |
     grep --line-buffered -v -e '^ *Start ' -e '% tests passed' || status=$?
 count() { grep -c "<testcase .*status=\"$1\"" "$build/results.xml" || true; }
 echo "suites: $(count run) passed, $(count fail) failed, $(count notrun) skipped"
