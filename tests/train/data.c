@@ -240,7 +240,34 @@ START_TEST(a_large_gzip_is_read_unless_it_is_cut_short) {
     expect_refusal(path, (fg_data_options){0}, "the gzip data is cut short");
 }
 
+// Row n is user n % 97 and item n, each row earlier than the last, so each history counts down in
+// steps of 97.
+START_TEST(a_long_log_reads_alike_on_any_threads) {
+    enum { ROWS = 100000, USERS = 97 };
+    char *text = test_memory(ROWS, 40), *at = stpcpy(text, "user,item,time\n");
+    for (int n = 0; n < ROWS; n++)
+        at += sprintf(at, "u%d,long-item-%d,%d\n", n % USERS, n, ROWS - n);
+    const char *path = write_file("long.csv", text, (size_t)(at - text));
+    for (int threads = 1; threads <= 2; threads++) {
+        const fg_data *data = fg_data_load(open_with((fg_config){"cpu", .threads = threads}), path,
+                                           (fg_data_options){0});
+        ck_assert(data && data->users == USERS && data->items == ROWS && data->events == ROWS);
+        ck_assert_str_eq(data->item_ids[ROWS - 1], "long-item-99999");
+        int64_t wrong = 0;
+        for (int64_t user = 0; user < USERS; user++)
+            for (int64_t event = data->user_starts[user], end = data->user_starts[user + 1];
+                 event < end; event++)
+                wrong += data->event_items[event] != user + USERS * (end - 1 - event);
+        ck_assert_int_eq(wrong, 0);
+    }
+    at = stpcpy(at, "u1,x\n");
+    fg_context *fg = open_backend(CPU_F32);
+    fg_data_load(fg, write_file("long.csv", text, (size_t)(at - text)), (fg_data_options){0});
+    expect_error(fg, "long.csv:100002: expected 3 fields");
+}
+
 void train_data_tests(Tests *tests) {
+    add_on_cpu(tests, a_long_log_reads_alike_on_any_threads);
     add_on_cpu(tests, each_form_reads_alike);
     add_on_cpu(tests, ids_are_text);
     add_on_cpu(tests, times_are_exact_and_ties_keep_file_order);

@@ -35,9 +35,10 @@ static size_t mark_at(const char *at, const char *mark) {
 }
 
 static size_t field_end(const char *line, size_t at, const char *mark) {
-    char first = *mark, other = (char)(first == ' ' ? '\t' : first);
+    if (*mark == ' ') return at + strcspn(line + at, " \t");
     for (;; at++) {
-        while (line[at] && line[at] != first && line[at] != other) at++;
+        const char *found = strchr(line + at, *mark);
+        at = found ? (size_t)(found - line) : at + strlen(line + at);
         if (!line[at] || mark_at(line + at, mark)) return at;
     }
 }

@@ -79,6 +79,20 @@ static int by_time(const void *left, const void *right) {
     return a->order - b->order;
 }
 
+// Most histories are short, and there insertion is several times faster than qsort's calls.
+static void sort_by_time(Sortable *events, int64_t count) {
+    if (count > 100) {
+        qsort(events, (size_t)count, sizeof *events, by_time);
+        return;
+    }
+    for (int64_t i = 1; i < count; i++) {
+        Sortable next = events[i];
+        int64_t at = i;
+        for (; at > 0 && by_time(&events[at - 1], &next) > 0; at--) events[at] = events[at - 1];
+        events[at] = next;
+    }
+}
+
 static void sort_histories(fg_context *fg, fg_data *data, Sortable *grouped, bool timed) {
     int64_t *items = fg_allocate(fg, (size_t)data->events, sizeof *items);
     int64_t *times = timed ? fg_allocate(fg, (size_t)data->events, sizeof *times) : NULL;
@@ -87,7 +101,7 @@ static void sort_histories(fg_context *fg, fg_data *data, Sortable *grouped, boo
     num_threads(fg_config_of(fg).threads) if (data->events > 100000)
     for (int64_t user = 0; user < data->users; user++) {
         int64_t begin = data->user_starts[user], end = data->user_starts[user + 1];
-        if (times) qsort(grouped + begin, (size_t)(end - begin), sizeof *grouped, by_time);
+        if (times) sort_by_time(grouped + begin, end - begin);
         for (int64_t i = begin; i < end; i++) {
             items[i] = grouped[i].item;
             if (times) times[i] = grouped[i].seconds;

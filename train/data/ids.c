@@ -88,10 +88,10 @@ static void prefetch(const void *start) {
 }
 
 // Each pass asks for the memory that the next will read, so that the waits overlap.
-void fg_add_ids(fg_context *fg, Ids *ids, const char *text, int count, int32_t *numbers) {
+const char *fg_add_ids(fg_context *fg, Ids *ids, const char *text, int count, int32_t *numbers) {
     const char *each[IDS_AT_ONCE];
     uint64_t keys[IDS_AT_ONCE];
-    if (!ids->slots && !double_slots(fg, ids)) return;
+    if (!ids->slots && !double_slots(fg, ids)) return text;
     for (int i = 0; i < count; i++, text += strlen(text) + 1) {
         each[i] = text;
         keys[i] = key_of(text);
@@ -104,6 +104,7 @@ void fg_add_ids(fg_context *fg, Ids *ids, const char *text, int count, int32_t *
     for (int i = 0; i < count; i++)
         if (numbers[i] >= 0) prefetch(fg_id_at(ids, numbers[i]));
     for (int i = 0; i < count; i++) numbers[i] = add(fg, ids, keys[i], each[i]);
+    return text;
 }
 
 int32_t fg_find_id(const Ids *ids, const char *id) {

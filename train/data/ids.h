@@ -20,7 +20,8 @@ int32_t fg_add_id(fg_context *fg, Ids *ids, const char *id);
 enum { IDS_AT_ONCE = 64 };
 
 // As fg_add_id for up to IDS_AT_ONCE ids that lie end to end, and much faster in a large table.
-void fg_add_ids(fg_context *fg, Ids *ids, const char *text, int count, int32_t *numbers);
+// Returns the text after them.
+const char *fg_add_ids(fg_context *fg, Ids *ids, const char *text, int count, int32_t *numbers);
 
 // -1 if it is not there.
 int32_t fg_find_id(const Ids *ids, const char *id);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ID_BYTES = 4096, MAX_EVENTS = 1000000000 };
+enum { MAX_ID_BYTES = 4096, MAX_EVENTS = 1000000000, BATCH_EVENTS = 1 << 15 };
 
 static const char *const MISSING[] = {"NA",   "N/A",  "n/a",  "NaN", "nan", "null",
                                       "NULL", "None", "#N/A", "\\N", "<NA>"};
@@ -18,6 +18,7 @@ typedef struct {
     Row row;
     Format format;
     Log log;
+    Waiting waiting;
     int64_t rows, events;
     int64_t missing[ITEM + 1], first_missing[ITEM + 1]; // by role
 } Reader;
@@ -110,7 +111,7 @@ static void add_events(Reader *r, int first, int end) {
         const char *item = fg_field(&r->row, i);
         if (r->format.sequences && !is_present(r, ITEM, item)) continue;
         r->log.left_out.low_ratings += !high_enough;
-        fg_log_event(r->fg, &r->log, user, item, time, high_enough);
+        fg_add_waiting(r->fg, &r->waiting, user, item, time, high_enough);
     }
     r->events += end - first;
     if (r->events > MAX_EVENTS)
@@ -153,8 +154,10 @@ static bool repeats_header(const Reader *r) {
            strstr(value_of(r, USER), names[USER]);
 }
 
-static void read_rows(Reader *r) {
-    while (fg_next_row(&r->row, r->format.separator)) {
+// Returns whether there may be more.
+static bool read_batch(Reader *r) {
+    while (r->waiting.count < BATCH_EVENTS) {
+        if (!fg_next_row(&r->row, r->format.separator)) return false;
         if (r->format.has_header && r->row.line == r->format.last_heading) continue;
         if (r->row.filled == 0 && !r->row.fault) {
             r->log.left_out.blank_rows++;
@@ -167,6 +170,42 @@ static void read_rows(Reader *r) {
             r->format.sequences ? read_sequence(r) : read_event(r);
         }
     }
+    return true;
+}
+
+// A second thread numbers one batch's ids while the next is read. It has a context of its own for
+// errors, and works on a copy of the log's tables, so that the two write to no common cache line.
+static void read_overlapped(Reader *r) {
+    fg_context *second = fg_open((fg_config){"cpu", .threads = 1});
+    Waiting spare = {0};
+    for (bool more = true; more && !fg_error(second);) {
+        Waiting ready = r->waiting;
+        Log numbered = r->log;
+        r->waiting = spare;
+#pragma omp parallel sections num_threads(2)
+        {
+            more = read_batch(r);
+#pragma omp section
+            fg_log_waiting(second, &numbered, &ready);
+        }
+        r->log.events = numbered.events;
+        r->log.users = numbered.users;
+        r->log.items = numbered.items;
+        spare = ready;
+    }
+    if (fg_error(second)) fg_fail(r->fg, "%s", fg_error(second));
+    fg_close(second);
+    fg_free_waiting(&spare);
+}
+
+// Reading sequences looks users up as it goes, so cannot overlap with numbering them.
+static void read_rows(Reader *r) {
+    bool overlap = !r->format.sequences && fg_config_of(r->fg).threads > 1;
+    bool more = read_batch(r);
+    for (; more && !overlap; more = read_batch(r)) fg_log_waiting(r->fg, &r->log, &r->waiting);
+    if (more) read_overlapped(r);
+    fg_log_waiting(r->fg, &r->log, &r->waiting);
+    fg_free_waiting(&r->waiting);
 }
 
 // Those that only the whole file shows.
@@ -218,7 +257,7 @@ const fg_data *fg_data_load(fg_context *fg, const char *path, fg_data_options op
     r.format = fg_find_format(&r.row, options);
     r.log.timed = r.format.columns[TIME] != NO_COLUMN;
     read_rows(&r);
-    fg_flush_log(fg, &r.log);
+
     check_doubts(&r);
     *data = fg_histories_of(fg, &r.log, options.k_core);
     check_not_empty(&r, data);

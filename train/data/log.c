@@ -2,35 +2,48 @@
 #include <stdlib.h>
 #include <string.h>
 
-void fg_flush_log(fg_context *fg, Log *log) {
-    Waiting *w = &log->waiting;
-    int32_t users[IDS_AT_ONCE] = {0}, items[IDS_AT_ONCE] = {0};
-    fg_add_ids(fg, &log->users, w->users.data, w->count, users);
-    fg_add_ids(fg, &log->items, w->items.data, w->count, items);
-    for (int i = 0; i < w->count; i++) {
-        Event *event = w->kept[i] ? fg_extend(fg, &log->events, sizeof *event) : NULL;
-        if (event) *event = (Event){w->times[i], users[i], items[i]};
-    }
-    w->count = 0;
-    w->users.bytes = w->items.bytes = 0;
-}
+typedef struct {
+    Time time;
+    bool kept;
+} Detail;
 
-void fg_log_event(fg_context *fg, Log *log, const char *user, const char *item, Time time,
-                  bool kept) {
-    Waiting *w = &log->waiting;
-    if (!fg_append_text(fg, &w->users, user, strlen(user) + 1) ||
+void fg_add_waiting(fg_context *fg, Waiting *w, const char *user, const char *item, Time time,
+                    bool kept) {
+    Detail *detail = fg_extend(fg, &w->details, sizeof *detail);
+    if (!detail || !fg_append_text(fg, &w->users, user, strlen(user) + 1) ||
         !fg_append_text(fg, &w->items, item, strlen(item) + 1))
         return;
-    w->times[w->count] = time;
-    w->kept[w->count++] = kept;
-    if (w->count == IDS_AT_ONCE) fg_flush_log(fg, log);
+    *detail = (Detail){time, kept};
+    w->count++;
+}
+
+void fg_log_waiting(fg_context *fg, Log *log, Waiting *w) {
+    const char *user_ids = w->users.data, *item_ids = w->items.data;
+    const Detail *detail = w->details.data;
+    for (int left = w->count; left > 0 && !fg_error(fg); left -= IDS_AT_ONCE) {
+        int32_t users[IDS_AT_ONCE] = {0}, items[IDS_AT_ONCE] = {0};
+        int count = left < IDS_AT_ONCE ? left : IDS_AT_ONCE;
+        user_ids = fg_add_ids(fg, &log->users, user_ids, count, users);
+        item_ids = fg_add_ids(fg, &log->items, item_ids, count, items);
+        for (int i = 0; i < count; i++, detail++) {
+            Event *event = detail->kept ? fg_extend(fg, &log->events, sizeof *event) : NULL;
+            if (event) *event = (Event){detail->time, users[i], items[i]};
+        }
+    }
+    w->count = 0;
+    w->users.bytes = w->items.bytes = w->details.bytes = 0;
+}
+
+void fg_free_waiting(Waiting *w) {
+    free(w->users.data);
+    free(w->items.data);
+    free(w->details.data);
 }
 
 void fg_free_log(Log *log) {
     free(log->events.data);
-    free(log->waiting.users.data);
-    free(log->waiting.items.data);
+
     fg_free_ids(&log->users);
     fg_free_ids(&log->items);
-    log->events = log->waiting.users = log->waiting.items = (Array){0};
+    log->events = (Array){0};
 }

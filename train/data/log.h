@@ -15,25 +15,26 @@ typedef struct {
 typedef struct {
     int count;
     Array users, items; // the ids, end to end
-    Time times[IDS_AT_ONCE];
-    bool kept[IDS_AT_ONCE];
+    Array details;
 } Waiting;
 
 typedef struct {
     Array events;
     Ids users, items;
-    Waiting waiting;
+
     bool timed;
     Clock clock;
     fg_left_out left_out;
 } Log;
 
 // An event that is not kept still makes its user and its item known, to be counted as left out.
-void fg_log_event(fg_context *fg, Log *log, const char *user, const char *item, Time time,
-                  bool kept);
+void fg_add_waiting(fg_context *fg, Waiting *waiting, const char *user, const char *item, Time time,
+                    bool kept);
 
-// Numbers the events that are waiting.
-void fg_flush_log(fg_context *fg, Log *log);
+// Numbers the events that are waiting, and moves them to the log.
+void fg_log_waiting(fg_context *fg, Log *log, Waiting *waiting);
+
+void fg_free_waiting(Waiting *waiting);
 
 void fg_free_log(Log *log);
 
