@@ -33,8 +33,10 @@ set_target_properties(tests PROPERTIES OUTPUT_NAME fusegrad_tests)
 add_dependencies(tests cli)
 
 add_test(NAME examples/regression COMMAND regression)
-add_test(NAME examples/own_model COMMAND own_model)
-set_tests_properties(examples/own_model PROPERTIES PASS_REGULAR_EXPRESSION "HR@10 0\\.[4-9]")
+if(NOT FUSEGRAD_SANITIZE) # where it would take minutes
+  add_test(NAME examples/own_model COMMAND own_model)
+  set_tests_properties(examples/own_model PROPERTIES PASS_REGULAR_EXPRESSION "HR@10 0\\.[4-9]")
+endif()
 add_test(NAME examples/recall COMMAND recall 30)
 add_test(NAME examples/majority COMMAND majority 60)
 set_tests_properties(examples/recall PROPERTIES PASS_REGULAR_EXPRESSION "kda +accuracy")
