@@ -1,6 +1,9 @@
-// fusegrad gradcheck: each op's examples against finite differences, on the CPU in f64.
-#include "cli.h"
+// fusegrad gradcheck: each op's examples, and each whole model, against finite differences, on the
+// CPU in f64.
+#include "gradcheck_model.h"
+#include "presets.h"
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct {
     fg_context *fg;
@@ -9,7 +12,7 @@ typedef struct {
 } Tally;
 
 static void print_probe(const fg_probe *p) {
-    printf("  %-14s %-14s %8" PRId64 "  %9.1e  %s", p->name,
+    printf("  %-28s %-14s %8" PRId64 "  %9.1e  %s", p->name,
            fg_show_shape(fg_shape_of(p->tensor)).text, p->checked, p->error,
            p->passed ? "ok" : "FAILED");
     if (p->kinks) printf(", %" PRId64 " at a kink", p->kinks);
@@ -19,27 +22,34 @@ static void print_probe(const fg_probe *p) {
     putchar('\n');
 }
 
-static json_t *probe_as_json(const fg_op *op, const char *example, const fg_probe *p) {
-    return json_pack("{s:s, s:s, s:s, s:b, s:I, s:I, s:I, s:o?}", "op", op->name, "example",
-                     example, "input", p->name, "passed", p->passed, "checked",
-                     (json_int_t)p->checked, "kinks", (json_int_t)p->kinks, "worst",
-                     (json_int_t)p->worst, "error", json_real(p->error));
+static json_t *probe_as_json(const char *name, const char *example, const fg_probe *p) {
+    return json_pack("{s:s, s:s, s:s, s:b, s:I, s:I, s:I, s:o?}", "op", name, "example", example,
+                     "input", p->name, "passed", p->passed, "checked", (json_int_t)p->checked,
+                     "kinks", (json_int_t)p->kinks, "worst", (json_int_t)p->worst, "error",
+                     json_real(p->error));
+}
+
+static void report(Tally *tally, const char *name, const char *example, const fg_probe *probes,
+                   int count) {
+    if (fg_error(tally->fg)) return;
+    if (!tally->rows)
+        printf("%s: %s\n  %-28s %-14s %8s  %9s\n", name, example, "input", "shape", "elements",
+               "error");
+    for (const fg_probe *probe = probes; probe < probes + count; probe++) {
+        *(probe->passed ? &tally->passed : &tally->failed) += 1;
+        if (tally->rows)
+            json_array_append_new(tally->rows, probe_as_json(name, example, probe));
+        else
+            print_probe(probe);
+    }
+    if (!tally->rows) putchar('\n');
 }
 
 static void check_example(Tally *tally, const fg_op *op, const char *example) {
     fg_scope scope = fg_scope_open(tally->fg);
     fg_call call = fg_example(tally->fg, op, example);
     fg_op_check check = fg_gradcheck_op(op, &call, (fg_gradcheck_options){0});
-    if (!fg_error(tally->fg) && !tally->rows)
-        printf("%s: %s\n  %-14s %-14s %8s  %9s\n", op->name, example, "input", "shape", "elements",
-               "error");
-    for (int i = 0; i < check.count && !fg_error(tally->fg); i++) {
-        *(check.probes[i].passed ? &tally->passed : &tally->failed) += 1;
-        if (tally->rows)
-            json_array_append_new(tally->rows, probe_as_json(op, example, &check.probes[i]));
-        else
-            print_probe(&check.probes[i]);
-    }
+    report(tally, op->name, example, check.probes, check.count);
     fg_scope_close(scope);
 }
 
@@ -51,14 +61,27 @@ static void check_op(Tally *tally, const fg_op *op, const char *example) {
     if (example) check_example(tally, op, example);
     for (int i = 0; !example && op->examples && op->examples[i]; i++)
         check_example(tally, op, op->examples[i]);
-    if (!tally->rows && !fg_error(tally->fg)) putchar('\n');
+}
+
+// With neither an op nor a model, all of both.
+static void check_chosen(Tally *tally, const fg_op *op, const char *example, const char *model) {
+    bool all = !op && !model;
+    for (int i = 0; fg_op_at(i); i++)
+        if (has_gradient(fg_op_at(i)) && (all || op == fg_op_at(i)))
+            check_op(tally, fg_op_at(i), example);
+    for (int i = 0, count = 0; preset_name(i); i++) {
+        if (!all && (!model || strcmp(model, preset_name(i)) != 0)) continue;
+        const fg_probe *probes = check_model(tally->fg, preset_name(i), &count);
+        report(tally, preset_name(i), MODEL_EXAMPLE, probes, count);
+    }
 }
 
 int gradcheck_command(int argc, char **argv) {
     fg_config config = {.device = "cpu", .dtype = FG_F64};
-    const char *dtype = NULL, *operands[2] = {0};
+    const char *dtype = NULL, *model = NULL, *operands[2] = {0};
     bool json = false;
     const Flag flags[] = {
+        {"model", CHOICE, &model, preset_names(), "check this whole model"},
         {"device", CHOICE, &config.device, "auto|cpu", "finite differences need f64, so the CPU"},
         {"dtype", CHOICE, &dtype, "f64", "likewise"},
         {"seed", SEED, &config.seed, "N", "of the inputs; default 0"},
@@ -68,7 +91,7 @@ int gradcheck_command(int argc, char **argv) {
     };
     Syntax syntax = {
         "[OP [EXAMPLE]]",
-        "Holds every op's backward pass, or one op's, against finite differences.\n"
+        "Holds the backward pass of one op, or of every op and model, against finite differences.\n"
         "EXAMPLE gives your own sizes and options, written as in the tables' headings.",
         flags, 0, 2};
     int status = parse_flags(argc, argv, syntax, operands);
@@ -79,9 +102,7 @@ int gradcheck_command(int argc, char **argv) {
         return wrong_usage("gradcheck", "%s has no backward pass of its own to check", only->name);
 
     Tally tally = {fg_open(config), json ? json_array() : NULL};
-    for (int i = 0; fg_op_at(i); i++)
-        if (has_gradient(fg_op_at(i)) && (!only || only == fg_op_at(i)))
-            check_op(&tally, fg_op_at(i), operands[1]);
+    check_chosen(&tally, only, operands[1], model);
     if (!fg_error(tally.fg) && json)
         print_json(json_pack("{s:i, s:i, s:O}", "passed", tally.passed, "failed", tally.failed,
                              "gradients", tally.rows));

@@ -27,6 +27,10 @@ const char *preset_names(void) {
     return names;
 }
 
+const char *preset_name(int index) {
+    return index < PRESET_COUNT ? PRESETS[index].name : NULL;
+}
+
 // Nothing is left to the library's defaults, so that a run's configuration says it all.
 fg_run_settings preset_settings(const char *name) {
     int i = PRESET_COUNT - 1;

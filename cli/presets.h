@@ -7,6 +7,9 @@
 // "hstu|hstu-large|..."; the first is the default.
 const char *preset_names(void);
 
+// One of them; NULL after the last.
+const char *preset_name(int index);
+
 // For one of those names, or NULL.
 fg_run_settings preset_settings(const char *name);
 

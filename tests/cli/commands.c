@@ -85,6 +85,9 @@ START_TEST(gradcheck_prints_a_table) {
     Result result = run("gradcheck linear '...=2 D=3 O=4 bias'");
     ck_assert_int_eq(result.status, 0);
     ck_assert(strstr(result.out, "[4, 3]") && strstr(result.out, "gradients: 3 passed, 0 failed"));
+    result = run("gradcheck --model gdn");
+    ck_assert(result.status == 0 && strstr(result.out, "blocks.1.a_log") &&
+              !strstr(result.out, "hstu"));
 }
 
 // Such a factor overflows.

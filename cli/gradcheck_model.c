@@ -1,0 +1,43 @@
+#include "gradcheck_model.h"
+#include "presets.h"
+
+enum { ROWS = 40 };
+
+typedef struct {
+    fg_model model;
+    fg_batch batch;
+} Problem;
+
+static fg_tensor loss_of(void *user) {
+    const Problem *problem = user;
+    return problem->model.loss(problem->model.state, &problem->batch);
+}
+
+// Item, position and time all count up. The first sequence crosses a chunk's edge.
+static fg_batch counting_batch(fg_context *fg) {
+    int64_t counting[ROWS + 1];
+    for (int i = 0; i <= ROWS; i++) counting[i] = i;
+    fg_tensor numbers = fg_integers(fg, fg_shape1(ROWS), counting);
+    fg_tensor next = fg_integers(fg, fg_shape1(ROWS), counting + 1);
+    fg_tensor offsets = fg_offsets(fg, 2, (int64_t[]){0, ROWS - 5, ROWS});
+    return (fg_batch){numbers, numbers, next, {offsets, .q_time = next, .k_time = numbers}};
+}
+
+const fg_probe *check_model(fg_context *fg, const char *preset, int *count) {
+    fg_recommender_options options = preset_settings(preset).model;
+    options.items = ROWS + 1;
+    options.max_len = ROWS;
+    options.dim = 6;
+    options.blocks = 2;
+    options.negatives = 5;
+    Problem problem = {fg_recommender(fg, options), counting_batch(fg)};
+    *count = fg_parameter_count(problem.model.parameters);
+    fg_probe *probes = fg_allocate(fg, (size_t)*count, sizeof *probes);
+    if (!probes) return NULL;
+    for (int i = 0; i < *count; i++) {
+        fg_named parameter = fg_parameter_at(problem.model.parameters, i);
+        probes[i] = (fg_probe){parameter.name, parameter.tensor};
+    }
+    fg_gradcheck(loss_of, &problem, probes, *count, (fg_gradcheck_options){.max_elements = 12});
+    return probes;
+}
