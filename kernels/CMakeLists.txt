@@ -1,7 +1,8 @@
 # A new family of kernels is F.h, cpu/F.c, cuda/F.cu and its name here.
 set(families
-  adamw chunks conv decay delta_inputs delta_scores delta_solve delta_state embedding history hstu
-  lite_mla loss matmul norm pointwise reduce swiglu)
+  adamw chunks conv decay embedding history hstu lite_mla loss matmul norm pointwise reduce swiglu)
+set(cpu_families ${families} delta_dqkwg delta_fused)
+set(cuda_families ${families} delta_inputs delta_scores delta_solve delta_state)
 
 set(declarations "")
 set(rows "")
@@ -10,12 +11,12 @@ set(rows "")
 macro(add_kernel_build target dtype folder extension)
   string(TOUPPER ${dtype} upper)
   set(build kernels_${target}_${dtype})
-  list(TRANSFORM families PREPEND ${folder}/ OUTPUT_VARIABLE sources)
+  list(TRANSFORM ${folder}_families PREPEND ${folder}/ OUTPUT_VARIABLE sources)
   list(TRANSFORM sources APPEND .${extension})
   fusegrad_part(${build} SOURCES ${sources} SEES kernels)
   target_compile_options(${build} PRIVATE ${ARGN})
   target_compile_definitions(${build} PRIVATE BUILD_${upper} BUILD=${target}_${dtype})
-  foreach(family IN LISTS families)
+  foreach(family IN LISTS ${folder}_families)
     string(APPEND declarations "extern const fg_kernel fg_${family}_${target}_${dtype}[];\n")
     string(APPEND rows "    {\"${target}\", FG_${upper}, fg_${family}_${target}_${dtype}},\n")
   endforeach()

@@ -20,7 +20,8 @@
 //   scores   dP and dM into dq and dk. Each term adds itself times its q or k to dG where that is
 //            the later token of its pair, and subtracts it where it is the earlier one.
 //
-// The kernels are in the families delta_inputs, delta_scores, delta_solve and delta_state.
+// CUDA has a kernel for each stage, in the families delta_inputs, delta_scores, delta_solve and
+// delta_state. The CPU fuses them: see delta_fused.h.
 #ifndef KERNELS_DELTA_H
 #define KERNELS_DELTA_H
 
@@ -29,8 +30,7 @@
 enum {
     DELTA_MAX_HEAD = 512,
     DELTA_MAX_CHUNK = 64, // and the GPU's size
-    DELTA_CPU_CHUNK = 32,
-    // Lower gates, down to -infinity, are raised to this before they are summed. It forgets as
+    // CUDA raises lower gates, down to -infinity, to this before it sums them. It forgets as
     // completely as f64 can tell, and leaves the sums enough bits for the gentle gates among them.
     DELTA_LEAST_GATE = -50,
 };
@@ -58,6 +58,15 @@ SHARED int64_t state_offset(const DeltaSizes *s, int64_t chunk, int64_t head) {
 typedef struct {
     fg_rows q, k, v, g, beta;
 } DeltaInputs;
+
+// One run of the op, forward or backward.
+typedef struct {
+    DeltaSizes sizes;
+    bool normalise;
+    DeltaInputs given, gradients;
+    fg_rows o;          // in backward, its gradient
+    fg_rows start, end; // the initial and final state; in backward, their gradients swapped
+} DeltaCall;
 
 // "delta_STAGE" and "delta_STAGE_backward", for the stages inputs, scores, solve and output.
 // Backward's results overwrite what they are the gradients of, where that is needed no more.
@@ -96,6 +105,7 @@ typedef struct {
     fg_rows q, k, g, u, d_o, du;
     const void *h, *dh;
     fg_rows dq, dk, dw, dg; // for each value head and channel; all but dw are wide
+    fg_rows space;          // on the CPU: see DeltaFusedArgs
 } DqkwgArgs;
 
 #endif

@@ -1,16 +1,18 @@
-// kda and gated_delta_rule. They differ only in the shape of the gate; kernels/delta.h has their
-// stages. Nothing is saved but the inputs: backward first runs the stages up to the scan again.
-#include "delta_sizes.h"
+// kda and gated_delta_rule, which differ only in the shape of the gate. The CPU has one kernel each
+// way (kernels/delta_fused.h), and CUDA one for each stage (kernels/delta.h).
+#include "delta_stages.h"
+#include "kernels/delta_fused.h"
 #include <fusegrad/delta.h>
 #include <inttypes.h>
 
 enum { Q, K, V, G, BETA, INITIAL_STATE, CU_SEQLENS };
 enum { SCALE, USE_QK_L2NORM, OUTPUT_FINAL_STATE };
 enum { O, FINAL_STATE };
+enum { KEPT_P, KEPT_M, KEPT_E, KEPT_H };
 
 static bool settle_sizes(fg_node *node, DeltaSizes *s) {
-    bool on_cpu = fg_device_of(fg_node_context(node)) == FG_CPU;
-    if (!fg_delta_sizes(node, CU_SEQLENS, on_cpu ? DELTA_CPU_CHUNK : DELTA_MAX_CHUNK,
+    if (!fg_delta_sizes(node, CU_SEQLENS,
+                        fg_node_on_cpu(node) ? DELTA_FUSED_CHUNK : DELTA_MAX_CHUNK,
                         fg_node_option(node, SCALE), s))
         return false;
     s->value_heads = fg_size(node, 'G');
@@ -21,102 +23,53 @@ static bool settle_sizes(fg_node *node, DeltaSizes *s) {
     return fg_derive_size(node, 'N', s->chunking.sequences, "the number of sequences");
 }
 
-// A matrix with `width` columns for each value head.
-static fg_rows by_head(fg_node *node, const DeltaSizes *s, fg_dtype dtype, int64_t width) {
-    return fg_scratch(node, dtype, s->chunking.rows, s->value_heads * width);
+static bool start_call(fg_node *node, DeltaCall *call) {
+    if (!settle_sizes(node, &call->sizes)) return false;
+    fg_cut_chunks(node, &call->sizes.chunking);
+    call->normalise = fg_node_option(node, USE_QK_L2NORM) != 0;
+    call->given = (DeltaInputs){fg_input(node, Q), fg_input(node, K), fg_input(node, V),
+                                fg_input(node, G), fg_input(node, BETA)};
+    return true;
 }
 
-static void *new_states(fg_node *node, const DeltaSizes *s) {
-    return fg_scratch(node, fg_node_dtype(node), s->chunking.capacity, state_offset(s, 1, 0)).data;
-}
-
-static void allocate_forward(fg_node *node, DeltaArgs *a) {
-    const DeltaSizes *s = &a->sizes;
-    fg_dtype dtype = fg_node_dtype(node), wide = fg_node_wide(node);
-    int64_t rows = s->chunking.rows, size = s->chunking.size;
-    a->q = a->normalise ? fg_scratch(node, dtype, rows, s->heads * s->key_dim) : a->given.q;
-    a->k = a->normalise ? fg_scratch(node, dtype, rows, s->heads * s->key_dim) : a->given.k;
-    a->g = by_head(node, s, wide, s->gate_dim);
-    a->p = by_head(node, s, dtype, size);
-    a->m = by_head(node, s, wide, size);
-    a->inverse = by_head(node, s, dtype, size);
-    a->minus_w = by_head(node, s, dtype, s->key_dim);
-    a->q_in = by_head(node, s, dtype, s->key_dim);
-    a->k_out = by_head(node, s, dtype, s->key_dim);
-    a->u = by_head(node, s, dtype, s->value_dim);
-    a->h = new_states(node, s);
-}
-
-static void run_stage(fg_node *node, const char *name, const DeltaArgs *a) {
-    fg_run_kernel(node, name, a, sizeof *a);
-}
-
-static void run_up_to_scan(fg_node *node, DeltaArgs *a, fg_rows final_state) {
-    a->normalise = fg_node_option(node, USE_QK_L2NORM) != 0;
-    a->given = (DeltaInputs){fg_input(node, Q), fg_input(node, K), fg_input(node, V),
-                             fg_input(node, G), fg_input(node, BETA)};
-    fg_cut_chunks(node, &a->sizes.chunking);
-    allocate_forward(node, a);
-    run_stage(node, "delta_inputs", a);
-    run_stage(node, "delta_scores", a);
-    run_stage(node, "delta_solve", a);
-    DeltaScanArgs scan = {a->sizes,
-                          a->g,
-                          .read = a->minus_w,
-                          .write = a->k_out,
-                          .values = a->u,
-                          .slots = a->h,
-                          .start = fg_input(node, INITIAL_STATE),
-                          .end = final_state};
-    fg_run_kernel(node, "delta_scan", &scan, sizeof scan);
+static void run_fused(fg_node *node, const char *name, const DeltaCall *call) {
+    const DeltaSizes *s = &call->sizes;
+    DeltaFusedArgs a = {*call, fg_delta_space(node, s)};
+    if (fg_has_backward(node)) {
+        fg_dtype dtype = fg_node_dtype(node);
+        int64_t rows = s->chunking.rows;
+        a.p = fg_kept(node, KEPT_P, dtype, rows, s->value_heads * s->chunking.size);
+        a.m = fg_kept(node, KEPT_M, dtype, rows, s->value_heads * s->chunking.size);
+        a.e = fg_kept(node, KEPT_E, dtype, rows, s->value_heads * s->value_dim);
+        a.h = fg_kept(node, KEPT_H, dtype, s->chunking.capacity, state_offset(s, 1, 0)).data;
+    }
+    fg_run_kernel(node, name, &a, sizeof a);
 }
 
 static void forward(fg_node *node) {
-    DeltaArgs a = {0};
-    if (!settle_sizes(node, &a.sizes)) return;
-    a.o = fg_output(node, O);
-    bool with_state = fg_node_option(node, OUTPUT_FINAL_STATE) != 0;
-    run_up_to_scan(node, &a, with_state ? fg_output(node, FINAL_STATE) : (fg_rows){0});
-    run_stage(node, "delta_output", &a);
-}
-
-static void through_state(fg_node *node, DeltaArgs *a) {
-    const DeltaSizes *s = &a->sizes;
-    a->d_o = fg_cotangent(node, O);
-    a->du = by_head(node, s, fg_node_dtype(node), s->value_dim);
-    a->dh = new_states(node, s);
-    run_stage(node, "delta_output_backward", a);
-    DeltaScanArgs scan = {*s,
-                          a->g,
-                          .read = a->k_out,
-                          .write = a->minus_w,
-                          .values = a->du,
-                          .slots = a->dh,
-                          .start = fg_cotangent(node, FINAL_STATE),
-                          .end = fg_gradient(node, INITIAL_STATE),
-                          .reversed = true};
-    fg_run_kernel(node, "delta_scan", &scan, sizeof scan);
-
-    a->dq = by_head(node, s, fg_node_wide(node), s->key_dim);
-    a->dk = by_head(node, s, fg_node_wide(node), s->key_dim);
-    a->dg = by_head(node, s, fg_node_wide(node), s->key_dim);
-    a->dw = a->minus_w; // which the scan was the last to read
-    DqkwgArgs dqkwg = {*s,   a->q,  a->k,  a->g,  a->u,  a->d_o, a->du,
-                       a->h, a->dh, a->dq, a->dk, a->dw, a->dg};
-    fg_run_kernel(node, "kda_bwd_dqkwg", &dqkwg, sizeof dqkwg);
+    DeltaCall call = {0};
+    if (!start_call(node, &call)) return;
+    call.o = fg_output(node, O);
+    call.start = fg_input(node, INITIAL_STATE);
+    if (fg_node_option(node, OUTPUT_FINAL_STATE) != 0) call.end = fg_output(node, FINAL_STATE);
+    if (fg_node_on_cpu(node))
+        run_fused(node, "delta_fused", &call);
+    else
+        fg_delta_stages(node, &call);
 }
 
 static void backward(fg_node *node) {
-    DeltaArgs a = {0};
-    if (!settle_sizes(node, &a.sizes)) return;
-    run_up_to_scan(node, &a, (fg_rows){0});
-    through_state(node, &a);
-    a.gradients = (DeltaInputs){fg_gradient(node, Q), fg_gradient(node, K), fg_gradient(node, V),
-                                fg_gradient(node, G), fg_gradient(node, BETA)};
-    run_stage(node, "delta_solve_backward", &a);
-    if (a.gradients.q.data || a.gradients.k.data || a.gradients.g.data)
-        run_stage(node, "delta_scores_backward", &a);
-    run_stage(node, "delta_inputs_backward", &a);
+    DeltaCall call = {0};
+    if (!start_call(node, &call)) return;
+    call.o = fg_cotangent(node, O);
+    call.start = fg_cotangent(node, FINAL_STATE);
+    call.end = fg_gradient(node, INITIAL_STATE);
+    call.gradients = (DeltaInputs){fg_gradient(node, Q), fg_gradient(node, K), fg_gradient(node, V),
+                                   fg_gradient(node, G), fg_gradient(node, BETA)};
+    if (fg_node_on_cpu(node))
+        run_fused(node, "delta_fused_backward", &call);
+    else
+        fg_delta_stages_backward(node, &call, fg_input(node, INITIAL_STATE));
 }
 
 static const char *const examples[] = {

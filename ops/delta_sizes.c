@@ -1,4 +1,5 @@
 #include "delta_sizes.h"
+#include "kernels/delta_fused.h"
 #include <inttypes.h>
 #include <math.h>
 
@@ -44,4 +45,10 @@ void fg_cut_chunks(fg_node *node, Chunking *chunking) {
     chunking->first = fg_scratch(node, FG_I64, chunking->sequences + 1, 1).data;
     chunking->chunks = fg_scratch(node, FG_I64, chunking->capacity, 2).data;
     fg_run_kernel(node, "chunks", chunking, sizeof *chunking);
+}
+
+fg_rows fg_delta_space(fg_node *node, const DeltaSizes *sizes) {
+    if (!fg_node_on_cpu(node)) return (fg_rows){0};
+    int threads = fg_config_of(fg_node_context(node)).threads;
+    return fg_scratch(node, fg_node_dtype(node), threads, delta_space(sizes));
 }

@@ -19,4 +19,7 @@ bool fg_delta_sizes(fg_node *node, int cu_seqlens, int64_t chunk_size, double sc
 // Makes that table.
 void fg_cut_chunks(fg_node *node, Chunking *chunking);
 
+// Working memory for the CPU's threads. Absent on CUDA.
+fg_rows fg_delta_space(fg_node *node, const DeltaSizes *sizes);
+
 #endif

@@ -5,10 +5,6 @@
 
 enum { Q = ATTENTION_INPUT_COUNT, K, V };
 
-static bool on_cpu(const fg_node *node) {
-    return fg_device_of(fg_node_context(node)) == FG_CPU;
-}
-
 bool fg_check_attention(fg_node *node) {
     int64_t max_seq_len = (int64_t)fg_node_option(node, MAX_SEQ_LEN);
     int64_t widest = larger(fg_size(node, 'A'), fg_size(node, 'V'));
@@ -17,7 +13,7 @@ bool fg_check_attention(fg_node *node) {
     if (max_seq_len > HSTU_MAX_LENGTH)
         return fg_node_fail(node, "max_seq_len is %" PRId64 ", over the limit of 2^29",
                             max_seq_len);
-    if (!on_cpu(node) && widest > HSTU_MAX_HEAD)
+    if (!fg_node_on_cpu(node) && widest > HSTU_MAX_HEAD)
         return fg_node_fail(node, "a head has size %" PRId64 ", over CUDA's limit of %d", widest,
                             HSTU_MAX_HEAD);
     bool has_times = fg_has_input(node, Q_TIME) && fg_has_input(node, K_TIME);
@@ -56,7 +52,7 @@ static HstuArgs describe(fg_node *node, Qkv qkv) {
                      .sort_by_length = fg_node_option(node, SORT_BY_LENGTH) != 0,
                      .alpha = fg_node_option(node, ATTN_ALPHA)};
     tabulate_buckets(&args, fg_size(node, 'C'));
-    if (!on_cpu(node)) return args;
+    if (!fg_node_on_cpu(node)) return args;
     int threads = fg_config_of(fg_node_context(node)).threads;
     args.cpu_space = fg_scratch(node, FG_F64, threads, hstu_cpu_bytes(&args) / 8).data;
     if (args.sort_by_length) args.cpu_order = fg_scratch(node, FG_I64, args.sequences, 1).data;
@@ -72,8 +68,8 @@ void fg_attend(fg_node *node, Qkv qkv, fg_rows out) {
 // Enough workers to keep the device evenly busy, within 16 million partial sums.
 static int64_t bias_workers(const fg_node *node, const HstuArgs *a) {
     int64_t tasks =
-        on_cpu(node) ? a->sequences * a->heads : (a->rows / 64 + a->sequences) * a->heads;
-    int64_t most = smaller(on_cpu(node) ? 256 : 2048, (1 << 24) / hstu_partial_width(a));
+        fg_node_on_cpu(node) ? a->sequences * a->heads : (a->rows / 64 + a->sequences) * a->heads;
+    int64_t most = smaller(fg_node_on_cpu(node) ? 256 : 2048, (1 << 24) / hstu_partial_width(a));
     return larger(smaller(tasks, most), 1);
 }
 

@@ -40,7 +40,8 @@ static void forward(fg_node *node) {
                     .dq = fg_output(node, DQ),
                     .dk = fg_output(node, DK),
                     .dw = fg_output(node, DW),
-                    .dg = fg_output(node, DG)};
+                    .dg = fg_output(node, DG),
+                    .space = fg_delta_space(node, &a.sizes)};
     fg_run_kernel(node, "kda_bwd_dqkwg", &a, sizeof a);
 }
 

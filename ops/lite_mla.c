@@ -48,7 +48,7 @@ static LiteMlaArgs describe_attention(fg_node *node) {
                      .scales = fg_kept(node, KEPT_SCALES, wide, rows, heads).data};
     a.summaries =
         fg_kept(node, KEPT_SUMMARIES, wide, mla_slots(&a) * heads, mla_summary_size(&a)).data;
-    if (fg_device_of(fg) == FG_CPU)
+    if (fg_node_on_cpu(node))
         a.cpu_space = fg_scratch(node, wide, fg_config_of(fg).threads, mla_cpu_space(&a)).data;
     return a;
 }

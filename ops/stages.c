@@ -22,6 +22,16 @@ fg_dtype fg_node_wide(const fg_node *node) {
     return fg_wide(fg_node_dtype(node));
 }
 
+bool fg_node_on_cpu(const fg_node *node) {
+    return fg_device_of(fg_node_context(node)) == FG_CPU;
+}
+
+bool fg_has_backward(const fg_node *node) {
+    for (int input = 0; input < FG_MAX_INPUTS; input++)
+        if (fg_needs_gradient(node, input)) return true;
+    return false;
+}
+
 fg_rows fg_columns_from(fg_rows rows, fg_dtype dtype, int64_t column) {
     if (rows.data) rows.data = (char *)rows.data + column * (int64_t)fg_dtype_size(dtype);
     return rows;

@@ -13,6 +13,10 @@ enum { NO_INPUT = -1 };
 void fg_run_kernel(fg_node *node, const char *name, const void *arguments, size_t size);
 
 fg_dtype fg_node_wide(const fg_node *node);
+bool fg_node_on_cpu(const fg_node *node);
+
+// Whether any input needs a gradient, so that what forward keeps will be read.
+bool fg_has_backward(const fg_node *node);
 
 // The columns of a matrix of `dtype` from `column` on. Absent rows stay absent.
 fg_rows fg_columns_from(fg_rows rows, fg_dtype dtype, int64_t column);

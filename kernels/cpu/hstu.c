@@ -48,10 +48,10 @@ static Panel zeroed(Head *head, int64_t width) {
     return panel;
 }
 
-static void unpack(const Head *head, fg_rows to, Panel from, int64_t width) {
-    for (int row = 0; to.data && row < head->mask.length; row++)
-        put_row(row_of(to, head->start + row) + head->head * width, panel_from(from, row, 0).data,
-                width, to.add);
+static void store(const Head *head, fg_rows to, Panel from, int64_t width) {
+    if (!to.data) return;
+    Panel part = {row_of(to, head->start) + head->head * width, to.stride};
+    unpack(part, from, head->mask.length, width, to.add);
 }
 
 // Moves to the next tile that matters, trimmed to the keys that do. False after the last one.
@@ -121,13 +121,13 @@ static void forward_head(Head head, Panel scores) {
         multiply(scores, factor_from(q, t.query, 0), panel_from(k_across, 0, t.key), t.queries,
                  t.keys, a->attn_dim, false);
         for (int i = 0; i < t.queries; i++) {
-            finish_scores(&head, t.query + i, t, panel_from(scores, i, 0).data, buckets);
-            weigh_row(&head, t.query + i, t, panel_from(scores, i, 0).data);
+            finish_scores(&head, t.query + i, t, line(scores, i), buckets);
+            weigh_row(&head, t.query + i, t, line(scores, i));
         }
         multiply(panel_from(out, t.query, 0), as_is(scores), panel_from(v, t.key, 0), t.queries,
                  a->hidden_dim, t.keys, true);
     }
-    unpack(&head, a->out, out, a->hidden_dim);
+    store(&head, a->out, out, a->hidden_dim);
 }
 
 // s becomes p, and d_out . v becomes ds.
@@ -152,11 +152,6 @@ static void add_bias_gradients(const HstuArgs *a, int query, Tile tile, const re
     for (int j = 0; a->time_bias && j < tile.keys; j++) d_time[buckets[j]] += slopes[j];
 }
 
-static void scale_panel(const Head *head, Panel panel, real factor) {
-    for (int64_t i = 0; i < head->mask.length * panel.stride; i += LANES)
-        *(vector *)(panel.data + i) *= factor;
-}
-
 static void backward_head(const HstuBackwardArgs *b, Head head, Panel scores, real *partial) {
     const HstuArgs *a = head.args;
     int64_t attn = a->attn_dim, hidden = a->hidden_dim;
@@ -174,12 +169,12 @@ static void backward_head(const HstuBackwardArgs *b, Head head, Panel scores, re
         multiply(slopes, as_is(d_out_tile), panel_from(v_across, 0, t.key), t.queries, t.keys,
                  hidden, false);
         for (int i = 0; i < t.queries; i++) {
-            real *s = panel_from(scores, i, 0).data, *ds = panel_from(slopes, i, 0).data;
+            real *s = line(scores, i), *ds = line(slopes, i);
             finish_scores(&head, t.query + i, t, s, buckets);
             differentiate_row(&head, t.query + i, t, s, ds);
             if (partial) add_bias_gradients(a, t.query + i, t, ds, buckets, partial);
         }
-        Factor p_across = transposed(as_is(scores)), ds = as_is(slopes);
+        Factor p_across = across(scores), ds = as_is(slopes);
         if (b->dv.data)
             multiply(panel_from(dv, t.key, 0), p_across, d_out_tile, t.keys, hidden, t.queries,
                      true);
@@ -190,11 +185,11 @@ static void backward_head(const HstuBackwardArgs *b, Head head, Panel scores, re
             multiply(panel_from(dq, t.query, 0), ds, panel_from(k, t.key, 0), t.queries, attn,
                      t.keys, true);
     }
-    scale_panel(&head, dq, (real)a->alpha);
-    scale_panel(&head, dk, (real)a->alpha);
-    unpack(&head, b->dq, dq, attn);
-    unpack(&head, b->dk, dk, attn);
-    unpack(&head, b->dv, dv, hidden);
+    scale_row(dq.data, (real)a->alpha, dq.data, head.mask.length * dq.stride);
+    scale_row(dk.data, (real)a->alpha, dk.data, head.mask.length * dk.stride);
+    store(&head, b->dq, dq, attn);
+    store(&head, b->dk, dk, attn);
+    store(&head, b->dv, dv, hidden);
 }
 
 static int descending(const void *left, const void *right) {
@@ -217,11 +212,6 @@ static Head head_at(const HstuArgs *a, int64_t task) {
     return (Head){a, sequence.start, task % a->heads, sequence.mask, (real *)space};
 }
 
-static void zero_spare_rows(const HstuArgs *a, fg_rows rows, int64_t head_width) {
-    for (int64_t row = hstu_used_rows(a); rows.data && !rows.add && row < a->rows; row++)
-        zero_row(row_of(rows, row), a->heads * head_width);
-}
-
 static int team_of(const HstuArgs *a, const fg_queue *queue) {
     return team_for(queue, a->rows * a->heads * (a->attn_dim + a->hidden_dim));
 }
@@ -234,7 +224,7 @@ static void hstu_forward(const void *arguments, fg_queue *queue) {
         Head head = head_at(a, task);
         if (head.mask.length) forward_head(head, (Panel){thread_workspace(queue), SCORE_STRIDE});
     }
-    zero_spare_rows(a, a->out, a->hidden_dim);
+    zero_rows(a->out, hstu_used_rows(a), a->rows, a->heads * a->hidden_dim);
 }
 
 static void hstu_backward(const void *arguments, fg_queue *queue) {
@@ -252,9 +242,9 @@ static void hstu_backward(const void *arguments, fg_queue *queue) {
             if (head.mask.length) backward_head(b, head, scores, partial);
         }
     }
-    zero_spare_rows(a, b->dq, a->attn_dim);
-    zero_spare_rows(a, b->dk, a->attn_dim);
-    zero_spare_rows(a, b->dv, a->hidden_dim);
+    zero_rows(b->dq, hstu_used_rows(a), a->rows, a->heads * a->attn_dim);
+    zero_rows(b->dk, hstu_used_rows(a), a->rows, a->heads * a->attn_dim);
+    zero_rows(b->dv, hstu_used_rows(a), a->rows, a->heads * a->hidden_dim);
 }
 
 const fg_kernel KERNEL_TABLE(hstu)[] = {

@@ -41,7 +41,7 @@ static int64_t width_of(const LiteMlaArgs *a, MlaOperand operand) {
 
 static void load(const LiteMlaArgs *a, MlaOperand operand, MlaRows chunk, Panel to) {
     for (int64_t i = 0; i < chunk.length; i++) {
-        real *row = panel_from(to, i, 0).data;
+        real *row = line(to, i);
         const real *from = operand == MLA_D_OUT ? head_row(a, a->d_out, 0, chunk, i)
                                                 : head_row(a, a->qkv, (int)operand, chunk, i);
         *(vector *)(row + to.stride - LANES) = (vector){0};
@@ -72,8 +72,8 @@ static void summarise(const LiteMlaArgs *a, MlaRows span, bool backward) {
         if (backward) find_shifts(a, chunk);
         load(a, backward ? MLA_D_OUT : MLA_V, chunk, space.own);
         load(a, backward ? MLA_Q : MLA_K, chunk, space.other);
-        multiply(summary, transposed(as_is(space.own)), space.other, a->size + 1, a->size,
-                 chunk.length, first > 0);
+        multiply(summary, across(space.own), space.other, a->size + 1, a->size, chunk.length,
+                 first > 0);
     }
 }
 
@@ -100,11 +100,11 @@ static void add_own_chunk(const LiteMlaArgs *a, MlaPass pass, MlaRows chunk, Spa
     MlaRoles roles = mla_roles(pass);
     int64_t length = chunk.length, depth = width_of(a, roles.own);
     load(a, roles.other, chunk, space.other);
-    pack(space.other_across, transposed(as_is(space.other)), depth, length);
+    pack(space.other_across, across(space.other), depth, length);
     multiply(space.weights, as_is(space.own), space.other_across, length, length, depth, false);
     for (int64_t i = 0; i < length; i++) {
         if (mla_looks_ahead(pass))
-            zero_row(panel_from(space.weights, i, 0).data, i);
+            zero_row(line(space.weights, i), i);
         else
             zero_row(panel_from(space.weights, i, i + 1).data, length - i - 1);
     }
@@ -143,7 +143,7 @@ static void apply(const LiteMlaArgs *a, MlaPass pass, MlaRows span) {
                      mla_pitch(a)};
     int64_t columns = a->size + (pass == MLA_OUT);
     if (mla_is_rectified(own)) {
-        pack(space.summary, transposed(as_is(summary)), a->size, columns);
+        pack(space.summary, across(summary), a->size, columns);
         summary = space.summary;
     }
     for (int64_t first = 0; first < span.length; first += MLA_CHUNK) {
@@ -154,9 +154,9 @@ static void apply(const LiteMlaArgs *a, MlaPass pass, MlaRows span) {
         if (a->causal) add_own_chunk(a, pass, chunk, space);
         for (int64_t i = 0; i < chunk.length; i++) {
             if (pass == MLA_OUT)
-                store_output(a, chunk, i, panel_from(space.result, i, 0).data);
+                store_output(a, chunk, i, line(space.result, i));
             else
-                store_gradient(a, pass, chunk, i, panel_from(space.result, i, 0).data);
+                store_gradient(a, pass, chunk, i, line(space.result, i));
         }
     }
 }
@@ -182,20 +182,16 @@ static void run_passes(const LiteMlaArgs *a, MlaPass first, MlaPass last, const 
     }
 }
 
-static void zero_spare_rows(const LiteMlaArgs *a, fg_rows rows, int64_t width) {
-    for (int64_t row = mla_used_rows(a); row < a->rows; row++) zero_row(row_of(rows, row), width);
-}
-
 static void lite_mla_forward(const void *arguments, fg_queue *queue) {
     const LiteMlaArgs *a = arguments;
     run_passes(a, MLA_OUT, MLA_OUT, queue);
-    zero_spare_rows(a, a->out, a->heads * a->size);
+    zero_rows(a->out, mla_used_rows(a), a->rows, a->heads * a->size);
 }
 
 static void lite_mla_backward(const void *arguments, fg_queue *queue) {
     const LiteMlaArgs *a = arguments;
     run_passes(a, MLA_DQ, MLA_DV, queue);
-    zero_spare_rows(a, a->d_qkv, 3 * a->heads * a->size);
+    zero_rows(a->d_qkv, mla_used_rows(a), a->rows, 3 * a->heads * a->size);
 }
 
 const fg_kernel KERNEL_TABLE(lite_mla)[] = {

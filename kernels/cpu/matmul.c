@@ -3,8 +3,6 @@
 #include "kernels/matmul.h"
 #include "tile.h"
 
-// A tile of c is TILE_ROWS by STRIP, and its sums take three quarters of the vector registers.
-enum { STRIP_VECTORS = VECTOR_BYTES == 64 ? 4 : 2, STRIP = STRIP_VECTORS * LANES };
 enum { SLICE_DEPTH = 256, SLICE_COLUMNS = 32 * LANES, BAND_ROWS = 16 * TILE_ROWS };
 
 // The largest c that counts as small, and how much of its depth is taken at a time.
@@ -44,60 +42,18 @@ static void pack_band(real *band, Factor a, int64_t rows, int64_t depth) {
     }
 }
 
-// c [rows, vectors] (+)= a * strip. Both sizes are constants wherever this is inlined.
-static inline __attribute__((always_inline)) void multiply_vectors(Panel c, Factor a,
-                                                                   const real *strip, int rows,
-                                                                   int vectors, int64_t depth,
-                                                                   bool add) {
-    vector sums[TILE_ROWS][STRIP_VECTORS] = {0};
-#pragma GCC unroll 6
-    for (int r = 0; r < rows; r++)
-#pragma GCC unroll 4
-        for (int v = 0; v < vectors; v++) __builtin_prefetch(panel_from(c, r, v * LANES).data, 1);
-    for (int64_t k = 0; k < depth; k++) {
-        const vector *b_row = (const vector *)(strip + k * STRIP);
-#pragma GCC unroll 6
-        for (int r = 0; r < rows; r++)
-#pragma GCC unroll 4
-            for (int v = 0; v < vectors; v++)
-                sums[r][v] += a.data[r * a.row_step + k * a.column_step] * b_row[v];
-    }
-#pragma GCC unroll 6
-    for (int r = 0; r < rows; r++) {
-        vector *c_row = (vector *)panel_from(c, r, 0).data;
-#pragma GCC unroll 4
-        for (int v = 0; v < vectors; v++) {
-            if (add) sums[r][v] += c_row[v];
-            c_row[v] = sums[r][v];
-        }
-    }
-}
-
-// Unrolling the first loop gives each width tiles of its own, with their sums in registers.
-static __attribute__((noinline)) void multiply_by_strip(Panel c, Factor a, const real *strip,
-                                                        int64_t rows, int64_t columns,
-                                                        int64_t depth, bool add) {
-#pragma GCC unroll 4
-    for (int vectors = 1; vectors <= STRIP_VECTORS; vectors++) {
-        if (vectors != divide_up(columns, LANES)) continue;
-        if (rows == TILE_ROWS) multiply_vectors(c, a, strip, TILE_ROWS, vectors, depth, add);
-        for (int64_t r = 0; rows < TILE_ROWS && r + 2 <= rows; r += 2)
-            multiply_vectors(panel_from(c, r, 0), factor_from(a, r, 0), strip, 2, vectors, depth,
-                             add);
-        if (rows % 2)
-            multiply_vectors(panel_from(c, rows - 1, 0), factor_from(a, rows - 1, 0), strip, 1,
-                             vectors, depth, add);
-    }
-}
-
 // Up to TILE_ROWS rows of c. A last strip that ends within a vector goes by way of `edge`.
-static void multiply_rows(Panel c, Factor a, const real *slice, Block block, bool add) {
+static void multiply_rows(Panel c, Factor a, real *slice, Block block, bool add) {
     real edge[TILE_ROWS * STRIP];
     for (int64_t at = 0; at < block.columns; at += STRIP) {
         int64_t columns = smaller(STRIP, block.columns - at);
         bool whole = columns % LANES == 0;
-        multiply_by_strip(whole ? panel_from(c, 0, at) : (Panel){edge, STRIP}, a,
-                          slice + at * block.depth, block.rows, columns, block.depth, whole && add);
+        for (int64_t r = 0; r < block.rows; r++)
+            for (int64_t ahead = 0; ahead < columns; ahead += LANES)
+                __builtin_prefetch(vector_at(c, r, at + ahead), 1);
+        multiply(whole ? panel_from(c, 0, at) : (Panel){edge, STRIP}, a,
+                 (Panel){slice + at * block.depth, STRIP}, block.rows, columns, block.depth,
+                 whole && add);
         for (int64_t r = 0; !whole && r < block.rows; r++)
             put_row(panel_from(c, r, at).data, edge + r * STRIP, columns, add);
     }

@@ -67,6 +67,20 @@ static inline void zero_row(real *row, int64_t count) {
     memset(row, 0, (size_t)count * sizeof *row);
 }
 
+// Rows `begin` to `end` of a destination, unless it is absent or to be added to.
+static inline void zero_rows(fg_rows to, int64_t begin, int64_t end, int64_t width) {
+    for (int64_t row = begin; to.data && !to.add && row < end; row++)
+        zero_row(row_of(to, row), width);
+}
+
+// to = factor * from
+static inline void scale_row(real *to, real factor, const real *from, int64_t count) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        *(vector *)(to + i) = factor * *(const vector *)(from + i);
+    for (; i < count; i++) to[i] = factor * from[i];
+}
+
 // to += factor * from
 static inline void add_scaled(real *to, real factor, const real *from, int64_t count) {
     int64_t i = 0;
