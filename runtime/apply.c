@@ -111,8 +111,7 @@ static fg_tensor publish(fg_node *node, int output) {
 
 static fg_outputs run_forward(fg_node *node) {
     fg_outputs outputs = {0};
-    node->op->forward(node);
-    fg_node_free_scratch(node);
+    fg_node_run(node, node->op->forward);
     for (int i = 0; i < FG_MAX_INPUTS; i++)
         if (node->inputs[i].given && node->op->inputs[i].updated)
             node->inputs[i].values.buffer->version++;

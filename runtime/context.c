@@ -107,6 +107,7 @@ void fg_close(fg_context *fg) {
         fg->owned = next;
     }
     free(fg->launched);
+    free(fg->profile.ops);
     free(fg);
 }
 

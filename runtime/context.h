@@ -6,6 +6,7 @@
 #include "tensor.h"
 #include <fusegrad/graph.h>
 #include <fusegrad/op.h>
+#include <fusegrad/profile.h>
 
 typedef struct {
     fg_node *newest;
@@ -19,6 +20,12 @@ typedef struct {
     Window base;
     uint64_t base_value; // what `base` holds once the stream has caught up
 } Randomness;
+
+typedef struct {
+    bool running;
+    fg_op_profile *ops;
+    size_t count, capacity;
+} Profile;
 
 typedef struct Owned Owned;
 
@@ -35,6 +42,7 @@ struct fg_context {
     fg_graph *capturing, *graphs;
     fg_kernel *launched; // the latest launch of each name
     size_t launched_count, launched_capacity;
+    Profile profile;
     Owned *owned;
 };
 

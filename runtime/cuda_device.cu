@@ -6,6 +6,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
+#include <nvtx3/nvToolsExt.h>
 
 namespace {
 
@@ -174,6 +175,16 @@ void free_graph(void *graph) {
     cudaGraphExecDestroy(static_cast<cudaGraphExec_t>(graph));
 }
 
+void begin_range(const char *op, const char *pass) {
+    char name[128];
+    snprintf(name, sizeof name, "%s %s", op, pass);
+    nvtxRangePushA(name);
+}
+
+void end_range() {
+    nvtxRangePop();
+}
+
 const Device cuda_device = {
     .kind = FG_CUDA,
     .open = open_stream,
@@ -189,6 +200,8 @@ const Device cuda_device = {
     .replay = replay,
     .timed_replay = timed_replay,
     .free_graph = free_graph,
+    .begin_range = begin_range,
+    .end_range = end_range,
 };
 
 } // namespace

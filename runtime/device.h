@@ -49,6 +49,10 @@ typedef struct {
     const char *(*replay)(Stream *stream, void *graph);
     const char *(*timed_replay)(Stream *stream, void *graph, double *milliseconds); // waits
     void (*free_graph)(void *graph);
+
+    // Names a stretch of launches for the device's own profilers. NULL if it has none.
+    void (*begin_range)(const char *op, const char *pass);
+    void (*end_range)(void);
 } Device;
 
 extern const Device fg_cpu_device;

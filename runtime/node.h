@@ -41,6 +41,9 @@ struct fg_node {
 // Whether kernels can work in place on an input, or its gradient, of this layout.
 bool fg_port_takes(const fg_node *node, int input, Layout layout);
 
+// Runs the op's forward or backward, under the profiler's eye, and frees its scratch space.
+void fg_node_run(fg_node *node, void (*pass)(fg_node *node));
+
 void fg_node_free_scratch(fg_node *node);
 void fg_node_free(fg_node *node);
 

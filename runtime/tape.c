@@ -53,8 +53,7 @@ static bool has_cotangent(const fg_node *node) {
 
 static void run_backward(fg_node *node) {
     fg_context *fg = node->context;
-    node->op->backward(node);
-    fg_node_free_scratch(node);
+    fg_node_run(node, node->op->backward);
     // The outputs let go first, so that an input can take over a cotangent passed to it.
     for (int i = 0; i < FG_MAX_OUTPUTS; i++) {
         Adjoint *adjoint = node->outputs[i].adjoint;
