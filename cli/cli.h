@@ -12,6 +12,7 @@ typedef enum {
     TEXT,     // const char *
     LIST,     // const char *, which may be empty
     CHOICE,   // const char *, one of the words in `value` ("cpu|cuda")
+    ENUM,     // an enum: the place of that word
     COUNT,    // int, from 1 up
     WHOLE,    // int, from 0 up
     SEED,     // uint64_t
@@ -35,8 +36,7 @@ typedef struct {
 } Syntax;
 
 // argv[0] is the command. Fills the flags' targets and `operands`, and returns KEEP_GOING; or,
-// after
-// --help or a mistake, the exit status.
+// after --help or a mistake, the exit status.
 int parse_flags(int argc, char **argv, Syntax syntax, const char **operands);
 
 // These print one line to standard error, and return the exit status.

@@ -19,12 +19,13 @@ static int print_help(const char *command, Syntax syntax) {
     return DONE;
 }
 
-static bool is_choice(const char *choices, const char *text) {
-    for (const char *at = choices;; at++) {
-        size_t length = strcspn(at, "|");
-        if (length == strlen(text) && strncmp(at, text, length) == 0) return true;
-        at += length;
-        if (!*at) return false;
+// The word's place among the choices, or -1.
+static int find_choice(const char *choices, const char *text) {
+    for (int place = 0;; place++, choices++) {
+        size_t length = strcspn(choices, "|");
+        if (length == strlen(text) && strncmp(choices, text, length) == 0) return place;
+        choices += length;
+        if (!*choices) return -1;
     }
 }
 
@@ -57,7 +58,10 @@ static const char *set_flag(const Flag *flag, const char *text) {
         return NULL;
     case CHOICE:
         *(const char **)flag->target = text;
-        return is_choice(flag->value, text) ? NULL : flag->value;
+        return find_choice(flag->value, text) >= 0 ? NULL : flag->value;
+    case ENUM:
+        *(int *)flag->target = find_choice(flag->value, text);
+        return *(int *)flag->target >= 0 ? NULL : flag->value;
     case COUNT:
     case WHOLE:
         if (!parse_whole(text, &whole) || whole < (flag->kind == COUNT) || whole > INT_MAX)

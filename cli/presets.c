@@ -31,7 +31,8 @@ const char *preset_name(int index) {
     return index < PRESET_COUNT ? PRESETS[index].name : NULL;
 }
 
-// Nothing is left to the library's defaults, so that a run's configuration says it all.
+// Nothing is left to the library's defaults, so that a run's configuration says it all. Only the
+// number of negatives waits for the loss to be chosen.
 fg_run_settings preset_settings(const char *name) {
     int i = PRESET_COUNT - 1;
     while (i > 0 && !(name && strcmp(name, PRESETS[i].name) == 0)) i--;
@@ -44,7 +45,6 @@ fg_run_settings preset_settings(const char *name) {
                                 .context.dtype = FG_BF16};
     settings.model.max_len = 200;
     settings.model.time_bias = settings.model.layer == FG_HSTU;
-    settings.model.negatives = 128;
     settings.model.temperature = 0.05;
     return settings;
 }

@@ -1,6 +1,7 @@
 // fusegrad train: data in, a trained model and its test scores out. The flags are read twice: to
 // learn which preset or saved run supplies the defaults, and then over those.
 #include "presets.h"
+#include "profile.h"
 #include "progress.h"
 #include "reading.h"
 #include "report.h"
@@ -14,7 +15,7 @@ enum { GENERATED_EPOCHS = 40, SIGNALLED = 128 };
 
 typedef struct {
     const char *data, *out, *split, *seen;
-    bool json, no_time, overwrite, resume;
+    bool json, no_time, overwrite, resume, profile;
     fg_run_settings run;
     DeviceChoice device;
 } Settings;
@@ -37,15 +38,25 @@ static int read_flags(int argc, char **argv, Settings *s) {
         {"dim", COUNT, &model->dim, "N", "default from --model"},
         {"blocks", COUNT, &model->blocks, "N", "default from --model"},
         {"heads", COUNT, &model->heads, "N", "must divide dim; default from --model"},
-        {"max-len", COUNT, &model->max_len, "N", "a user's newest events to use; default 200"},
+        {"max-len", COUNT, &model->max_len, "N", "events in a window; default 200"},
+        {"whole-history", SWITCH, &training->whole_history, NULL,
+         "train on all of a user's windows, not only the newest"},
         {"dropout", FRACTION, &model->dropout, "P", "default from --model"},
-        {"negatives", COUNT, &model->negatives, "N", "for each position; default 128"},
+        {"loss", ENUM, &model->loss, "sampled|shared|full", "which softmax; default from --model"},
+        {"negatives", COUNT, &model->negatives, "N",
+         "default 128 for each position, or 2048 shared"},
+        {"temperature", POSITIVE, &model->temperature, "T", "divides the cosines; default 0.05"},
+        {"sparse", SWITCH, &model->sparse, NULL,
+         "update only the items that a step meets; needs --loss shared"},
         {"no-time", SWITCH, &s->no_time, NULL, "no time bias, even if the data has times"},
-        {"batch", COUNT, &training->batch, "N", "users a step; default 128"},
+        {"batch", COUNT, &training->batch, "N", "windows a step; default 128"},
         {"epochs", COUNT, &training->epochs, "N", "default 101, or 40 on the generated set"},
         {"patience", WHOLE, &training->patience, "N",
          "epochs to wait for better validation; default 20, 0 for ever"},
         {"lr", POSITIVE, &training->adamw.learning_rate, "RATE", "default from --model"},
+        {"warmup", WHOLE, &training->warmup, "STEPS",
+         "over which that rate is reached; default from --model"},
+        {"decay", ENUM, &training->decay, "none|cosine", "of the rate; default from --model"},
         {"weight-decay", FRACTION, &training->adamw.weight_decay, "D", "default 0"},
         {"clip", POSITIVE, &training->adamw.max_norm, "NORM",
          "the most that the gradients' norm may be"},
@@ -53,6 +64,8 @@ static int read_flags(int argc, char **argv, Settings *s) {
         {"deterministic", SWITCH, &s->device.config.deterministic, NULL,
          "the same bits on every GPU run"},
         {"no-graphs", SWITCH, &training->no_graphs, NULL, "launch each step's kernels one by one"},
+        {"profile", SWITCH, &s->profile, NULL,
+         "print each op's time and memory; implies --no-graphs"},
         {0},
     };
     DeviceFlags device = device_flags(&s->device);
@@ -117,7 +130,14 @@ static bool train_with_progress(fg_context *fg, fg_run *run) {
     return !more;
 }
 
-static void report(fg_context *fg, const Settings *s, const fg_data *data, const fg_run *run) {
+static int64_t steps_taken(const fg_run *run) {
+    fg_progress progress = fg_run_progress(run);
+    return progress.epoch * progress.steps_per_epoch + progress.step;
+}
+
+// This process took `steps` of the run's steps.
+static void report(fg_context *fg, const Settings *s, const fg_data *data, const fg_run *run,
+                   int64_t steps) {
     fg_progress progress = fg_run_progress(run);
     Report r = {fg, s->run, data, progress.chosen_epoch, fg_run_results(run)};
     fprintf(stderr, "trained %d epochs of %.3g s%s\n", progress.epoch, progress.epoch_seconds,
@@ -128,6 +148,7 @@ static void report(fg_context *fg, const Settings *s, const fg_data *data, const
     print_warnings(&r);
     if (!s->json) {
         print_table(&r);
+        if (s->profile) print_profile(fg, steps);
         return;
     }
     json_t *object = report_as_json(&r);
@@ -136,6 +157,7 @@ static void report(fg_context *fg, const Settings *s, const fg_data *data, const
                                      progress.epoch, "epoch_s", progress.epoch_seconds,
                                      "steps_per_epoch", (json_int_t)progress.steps_per_epoch,
                                      "peak_mib", (double)fg_memory_use(fg).peak / (1 << 20)));
+    if (s->profile) json_object_set_new(object, "profile", profile_as_json(fg, steps));
     print_json(object);
 }
 
@@ -150,8 +172,10 @@ static bool train(fg_context *fg, Settings *s) {
     if (!run) return false;
     describe_data(stderr, s->data, data);
     announce(fg, s, run);
+    int64_t earlier = steps_taken(run);
+    if (s->profile) fg_profile_start(fg);
     if (!train_with_progress(fg, run)) return fg_run_save(run);
-    if (!fg_error(fg)) report(fg, s, data, run);
+    if (!fg_error(fg)) report(fg, s, data, run, steps_taken(run) - earlier);
     return false;
 }
 
@@ -162,6 +186,12 @@ static int train_from(int argc, char **argv, fg_run_settings defaults) {
     if (s.run.model.heads > 0 && s.run.model.dim % s.run.model.heads != 0)
         return wrong_usage("train", "%d heads do not divide dim %d", s.run.model.heads,
                            s.run.model.dim);
+    if (s.run.model.sparse && s.run.model.loss != FG_SHARED_SOFTMAX)
+        return wrong_usage("train", "--sparse needs --loss shared");
+    if (s.run.model.negatives == 0)
+        s.run.model.negatives =
+            s.run.model.loss == FG_SHARED_SOFTMAX ? FG_SHARED_NEGATIVES : FG_SAMPLED_NEGATIVES;
+    s.run.training.no_graphs |= s.profile;
     fg_context *fg = open_context(s.device);
     if (!train(fg, &s)) return finish(fg);
     fprintf(stderr, "fusegrad: interrupted, and saved in %s: --resume goes on from here\n", s.out);

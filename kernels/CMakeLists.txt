@@ -1,6 +1,7 @@
 # A new family of kernels is F.h, cpu/F.c, cuda/F.cu and its name here.
 set(families
-  adamw chunks conv decay embedding history hstu lite_mla loss matmul norm pointwise reduce swiglu)
+  adamw chunks conv decay embedding history hstu lite_mla loss matmul norm pointwise reduce softmax
+  swiglu)
 set(cpu_families ${families} delta_dqkwg delta_fused)
 set(cuda_families ${families} delta_inputs delta_scores delta_solve delta_state)
 

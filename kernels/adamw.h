@@ -2,13 +2,16 @@
 #ifndef KERNELS_ADAMW_H
 #define KERNELS_ADAMW_H
 
-#include "kernels.h"
+#include "embedding.h"
 
 // The optimizer's numbers on the device, as f64.
 enum { CLOCK_STEP, CLOCK_LEARNING_RATE, CLOCK_SIZE };
 
 // "adamw": advances the step, updates the weights and zeroes the gradients. If the error word is
 // set, it changes nothing.
+//
+// With `touched`, the weights are one sparse table. Then it updates the listed rows alone, and
+// empties the list; the step has been advanced already.
 typedef struct {
     void *weights, *gradients, *means, *squares; // [count], wide
     void *rounded;            // [count] or NULL: the weights, in the build's type
@@ -17,6 +20,8 @@ typedef struct {
     double *clock;
     int64_t count, decay_block;
     double beta1, beta2, eps, weight_decay, max_norm;
+    Touched touched;
+    int64_t table_rows, width;
 } AdamwArgs;
 
 // The factor that brings the gradients' norm down to max_norm.

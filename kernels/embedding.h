@@ -23,6 +23,26 @@ typedef struct {
     void *sort_space;
 } ScatterArgs;
 
+// The rows of a sparse table that have been read since the optimizer's last step.
+typedef struct {
+    int64_t *count;
+    int64_t *list;  // [table_rows]: each of them once, in any order
+    int64_t *marks; // [table_rows]: 1 for a row that is in the list
+} Touched;
+
+// Its three parts lie end to end.
+SHARED Touched touched_in(int64_t *words, int64_t table_rows) {
+    Touched touched = {words, words + 1, words + 1 + table_rows};
+    return touched;
+}
+
+// "touch" adds the indices. Those outside the table are skipped.
+typedef struct {
+    Touched touched;
+    const int64_t *indices;
+    int64_t count, table_rows;
+} TouchArgs;
+
 // Two arrays of 32-bit keys and two of values, and the radix sort's own histograms.
 SHARED int64_t scatter_sort_bytes(int64_t count) {
     return 20 * count + (1 << 20);

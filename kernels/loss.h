@@ -57,13 +57,13 @@ SHARED int64_t word_to_id(uint32_t word, int64_t table_rows) {
     return (int64_t)((word * (uint64_t)table_rows) >> 32);
 }
 
-// "sampled_softmax_backward": with s = *d_loss * *share, dx (+)= s * pulls, and slopes *= s,
-// which readies them as weights for "scatter".
+// "loss_scale": with s = *d_loss * *share, dx (+)= s * pulls. If there are
+// candidates, slopes *= s, which readies them as weights for "scatter".
 typedef struct {
     fg_rows dx;
     const void *pulls, *d_loss, *share;
     void *slopes;
     int64_t rows, width, candidates;
-} SampledSoftmaxBackwardArgs;
+} LossScaleArgs;
 
 #endif

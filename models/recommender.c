@@ -13,20 +13,27 @@ static const double COSINE_EPS = 1e-12;
 
 typedef struct {
     fg_recommender_options options;
-    fg_tensor items, positions;
+    fg_context *fg;
+    fg_sparse_table items; // `touched` is absent unless the options ask for it
+    fg_tensor positions;
     fg_layer *layers;
 } Recommender;
 
+static fg_tensor look_up(const Recommender *model, fg_tensor items) {
+    return model->options.sparse ? fg_sparse_embedding(model->items, items)
+                                 : fg_embedding(model->items.table, items);
+}
+
 static fg_tensor embed(const Recommender *model, const fg_batch *batch) {
-    fg_scope scope = fg_scope_open(model->items.context);
-    fg_tensor x = fg_scale(fg_embedding(model->items, batch->items), sqrt(model->options.dim));
+    fg_scope scope = fg_scope_open(model->fg);
+    fg_tensor x = fg_scale(look_up(model, batch->items), sqrt(model->options.dim));
     x = fg_add(x, fg_embedding(model->positions, batch->positions));
     return fg_scope_return(scope, fg_dropout(x, model->options.dropout));
 }
 
 static fg_tensor encode(void *state, const fg_batch *batch) {
     const Recommender *model = state;
-    fg_scope scope = fg_scope_open(model->items.context);
+    fg_scope scope = fg_scope_open(model->fg);
     fg_tensor x = embed(model, batch);
     for (int i = 0; i < model->options.blocks; i++)
         x = fg_run_layer(model->layers[i], x, batch->sequences);
@@ -34,14 +41,26 @@ static fg_tensor encode(void *state, const fg_batch *batch) {
 }
 
 static fg_tensor item_vectors(void *state) {
-    return fg_l2_norm(((const Recommender *)state)->items, COSINE_EPS);
+    return fg_l2_norm(((const Recommender *)state)->items.table, COSINE_EPS);
+}
+
+static fg_tensor shared_loss(const Recommender *model, fg_tensor users, fg_tensor targets) {
+    fg_candidates drawn =
+        fg_draw_candidates(targets, model->options.items, model->options.negatives);
+    fg_tensor positives = fg_l2_norm(look_up(model, drawn.positives), COSINE_EPS);
+    fg_tensor negatives = fg_l2_norm(look_up(model, drawn.negatives), COSINE_EPS);
+    return fg_shared_softmax(users, positives, negatives, drawn);
 }
 
 static fg_tensor loss(void *state, const fg_batch *batch) {
     const Recommender *model = state;
     fg_sampling sampling = {model->options.negatives, model->options.temperature};
     fg_tensor users = encode(state, batch);
-    return fg_sampled_softmax(users, item_vectors(state), batch->targets, sampling);
+    if (model->options.loss == FG_SAMPLED_SOFTMAX)
+        return fg_sampled_softmax(users, item_vectors(state), batch->targets, sampling);
+    users = fg_scale(users, 1 / sampling.temperature);
+    if (model->options.loss == FG_SHARED_SOFTMAX) return shared_loss(model, users, batch->targets);
+    return fg_softmax_loss(users, item_vectors(state), fg_absent(), batch->targets);
 }
 
 static bool settle_options(fg_context *fg, fg_recommender_options *options) {
@@ -49,6 +68,17 @@ static bool settle_options(fg_context *fg, fg_recommender_options *options) {
     if (options->blocks == 0) options->blocks = 2;
     if (options->max_len == 0) options->max_len = 200;
     if (options->temperature == 0) options->temperature = 0.05;
+    if (options->negatives == 0)
+        options->negatives =
+            options->loss == FG_SHARED_SOFTMAX ? FG_SHARED_NEGATIVES : FG_SAMPLED_NEGATIVES;
+    if ((unsigned)options->loss > FG_FULL_SOFTMAX)
+        return fg_fail(fg, "recommender: unknown loss %d", options->loss);
+    if (!(options->temperature > 0))
+        return fg_fail(fg, "recommender: the temperature is %g, but must be above 0",
+                       options->temperature);
+    if (options->sparse && options->loss != FG_SHARED_SOFTMAX)
+        return fg_fail(fg, "recommender: sparse updates need the shared softmax, since the other "
+                           "losses read every item");
     if (options->items > 0 && options->dim > 0 && options->blocks > 0 && options->max_len > 0 &&
         options->max_len <= MAX_LEN)
         return true;
@@ -62,12 +92,16 @@ static void make_parameters(Recommender *model, fg_parameters *set) {
     fg_recommender_options options = model->options;
     int length = options.max_len + SPARE_POSITIONS;
     fg_init xavier = {.normal = sqrt(2 / ((double)length + options.dim))};
-    model->items = fg_parameter(set, "items", fg_shape2(options.items, options.dim),
-                                (fg_init){.truncated_normal = 0.02});
+    fg_init small = {.truncated_normal = 0.02};
+    if (options.sparse)
+        model->items = fg_sparse_parameter(set, "items", options.items, options.dim, small);
+    else
+        model->items.table =
+            fg_parameter(set, "items", fg_shape2(options.items, options.dim), small);
     model->positions = fg_parameter(set, "positions", fg_shape2(length, options.dim), xavier);
     fg_layer_options layer = {options.layer, options.dim,     options.heads,
                               length,        options.dropout, .time_bias = options.time_bias};
-    for (int i = 0; i < options.blocks && !fg_error(model->items.context); i++) {
+    for (int i = 0; i < options.blocks && !fg_error(model->fg); i++) {
         char name[32];
         snprintf(name, sizeof name, "blocks.%d", i);
         model->layers[i] = fg_make_layer(set, name, layer);
@@ -80,7 +114,7 @@ fg_model fg_recommender(fg_context *fg, fg_recommender_options options) {
     Recommender *model = fg_allocate(fg, 1, sizeof *model);
     fg_layer *layers = fg_allocate(fg, (size_t)options.blocks, sizeof *layers);
     if (!model || !layers) return (fg_model){0};
-    *model = (Recommender){.options = options, .layers = layers};
+    *model = (Recommender){.options = options, .fg = fg, .layers = layers};
     make_parameters(model, set);
     return (fg_model){model, set, loss, encode, item_vectors};
 }

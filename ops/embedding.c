@@ -1,7 +1,7 @@
 #include "kernels/embedding.h"
 #include "stages.h"
 
-enum { TABLE, INDICES };
+enum { TABLE, INDICES, TOUCHED };
 
 static int64_t index_count(const fg_node *node) {
     return fg_input_rows(node, INDICES) * fg_input_width(node, INDICES);
@@ -34,4 +34,28 @@ const fg_op fg_op_embedding = {
 
 fg_tensor fg_embedding(fg_tensor table, fg_tensor indices) {
     return fg_apply(&fg_op_embedding, &(fg_call){{table, indices}}).at[0];
+}
+
+static void sparse_forward(fg_node *node) {
+    int64_t rows = fg_size(node, 'I');
+    fg_derive_size(node, 'W', 1 + 2 * rows, "1 + 2 I");
+    forward(node);
+    if (!fg_needs_gradient(node, TABLE) || fg_error(fg_node_context(node))) return;
+    TouchArgs args = {touched_in(fg_input(node, TOUCHED).data, rows), fg_input(node, INDICES).data,
+                      index_count(node), rows};
+    fg_run_kernel(node, "touch", &args, sizeof args);
+}
+
+static const fg_op sparse_embedding = {
+    .name = "sparse_embedding",
+    .inputs = {{"table", "I D", FG_WEIGHT},
+               {"indices", "...", FG_INDEX, .saved = true, .rule = "each is a row of the table"},
+               {"touched", "W", FG_INDEX, .updated = true}},
+    .outputs = {{"y", "... D"}},
+    .forward = sparse_forward,
+    .backward = backward,
+};
+
+fg_tensor fg_sparse_embedding(fg_sparse_table table, fg_tensor indices) {
+    return fg_apply(&sparse_embedding, &(fg_call){{table.table, indices, table.touched}}).at[0];
 }

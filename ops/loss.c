@@ -1,27 +1,32 @@
-// cross_entropy and sampled_softmax. How many rows have a target is device data, so the divisor of
-// the mean is computed there and kept for backward.
-#include "kernels/loss.h"
-#include "stages.h"
+// cross_entropy and sampled_softmax, and the steps that all softmax losses share.
+#include "loss.h"
 
-enum { X, TARGETS, TABLE };
+enum { TABLE = TARGETS + 1 };
 enum { NEGATIVES, TEMPERATURE };
-enum { KEPT_SHARE, KEPT_NORMALISERS, KEPT_IDS, KEPT_SLOPES, KEPT_PULLS };
+enum { KEPT_NORMALISERS = KEPT_SHARE + 1, KEPT_IDS, KEPT_SLOPES, KEPT_PULLS };
 
 static void *kept_wide(fg_node *node, int slot, int64_t rows, int64_t width) {
     return fg_kept(node, slot, fg_node_wide(node), rows, width).data;
 }
 
-static void *new_row_losses(fg_node *node) {
+void *fg_new_row_losses(fg_node *node) {
     return fg_scratch(node, fg_node_wide(node), fg_input_rows(node, X), 1).data;
 }
 
-static void average(fg_node *node, const void *row_losses) {
+void fg_average_losses(fg_node *node, const void *row_losses) {
     LossMeanArgs args = {.row_losses = row_losses,
                          .targets = fg_input(node, TARGETS).data,
                          .loss = fg_output(node, 0).data,
                          .share = kept_wide(node, KEPT_SHARE, 1, 1),
                          .rows = fg_input_rows(node, X)};
     fg_run_kernel(node, "loss_mean", &args, sizeof args);
+}
+
+void fg_run_loss_scale(fg_node *node, fg_dtype dtype, LossScaleArgs args) {
+    args.d_loss = fg_cotangent(node, 0).data;
+    args.share = kept_wide(node, KEPT_SHARE, 1, 1);
+    if (args.dx.data || args.slopes)
+        fg_run_kernel_in(node, dtype, "loss_scale", &args, sizeof args);
 }
 
 static CrossEntropyArgs describe_cross_entropy(fg_node *node) {
@@ -35,9 +40,9 @@ static CrossEntropyArgs describe_cross_entropy(fg_node *node) {
 
 static void cross_entropy_forward(fg_node *node) {
     CrossEntropyArgs args = describe_cross_entropy(node);
-    args.row_losses = new_row_losses(node);
+    args.row_losses = fg_new_row_losses(node);
     fg_run_kernel(node, "cross_entropy", &args, sizeof args);
-    average(node, args.row_losses);
+    fg_average_losses(node, args.row_losses);
 }
 
 static void cross_entropy_backward(fg_node *node) {
@@ -83,23 +88,21 @@ static void sampled_forward(fg_node *node) {
     SampledSoftmaxArgs args = describe_sampled(node);
     args.table = fg_input(node, TABLE);
     args.targets = fg_input_indices(node, TARGETS);
-    args.row_losses = new_row_losses(node);
+    args.row_losses = fg_new_row_losses(node);
     args.draw = fg_node_draw(node);
     fg_run_kernel(node, "sampled_softmax", &args, sizeof args);
-    average(node, args.row_losses);
+    fg_average_losses(node, args.row_losses);
 }
 
 static void sampled_backward(fg_node *node) {
     SampledSoftmaxArgs a = describe_sampled(node);
-    SampledSoftmaxBackwardArgs args = {.dx = fg_gradient(node, X),
-                                       .pulls = a.pulls,
-                                       .d_loss = fg_cotangent(node, 0).data,
-                                       .share = kept_wide(node, KEPT_SHARE, 1, 1),
-                                       .slopes = a.slopes,
-                                       .rows = a.rows,
-                                       .width = a.width,
-                                       .candidates = a.candidates};
-    fg_run_kernel(node, "sampled_softmax_backward", &args, sizeof args);
+    fg_run_loss_scale(node, fg_node_dtype(node),
+                      (LossScaleArgs){.dx = fg_gradient(node, X),
+                                      .pulls = a.pulls,
+                                      .slopes = a.slopes,
+                                      .rows = a.rows,
+                                      .width = a.width,
+                                      .candidates = a.candidates});
     fg_scatter_gradient(node, TABLE, a.x, a.ids, a.slopes, a.rows, a.candidates);
 }
 

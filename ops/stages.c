@@ -1,10 +1,9 @@
 #include "stages.h"
 #include "kernels/embedding.h"
-#include "kernels/matmul.h"
 #include "kernels/reduce.h"
 
-static void run_in(fg_node *node, fg_dtype dtype, const char *name, const void *arguments,
-                   size_t size) {
+void fg_run_kernel_in(fg_node *node, fg_dtype dtype, const char *name, const void *arguments,
+                      size_t size) {
     fg_context *fg = fg_node_context(node);
     fg_config config = fg_config_of(fg);
     const char *target = fg_device_of(fg) == FG_CUDA ? "cuda" : config.cpu_level;
@@ -15,7 +14,7 @@ static void run_in(fg_node *node, fg_dtype dtype, const char *name, const void *
 }
 
 void fg_run_kernel(fg_node *node, const char *name, const void *arguments, size_t size) {
-    run_in(node, fg_node_dtype(node), name, arguments, size);
+    fg_run_kernel_in(node, fg_node_dtype(node), name, arguments, size);
 }
 
 fg_dtype fg_node_wide(const fg_node *node) {
@@ -37,6 +36,10 @@ fg_rows fg_columns_from(fg_rows rows, fg_dtype dtype, int64_t column) {
     return rows;
 }
 
+fg_rows fg_rows_from(fg_rows rows, fg_dtype dtype, int64_t row) {
+    return fg_columns_from(rows, dtype, row * rows.stride);
+}
+
 int64_t fg_row_parts(int64_t rows) {
     return smaller(rows / 32 + 1, 1024);
 }
@@ -48,7 +51,7 @@ void fg_run_map(fg_node *node, MapArgs args) {
 void fg_run_column_sums(fg_node *node, fg_dtype dtype, fg_rows x, int64_t rows, int64_t width,
                         fg_rows sums) {
     ColumnSumArgs args = {x, sums, rows, width};
-    if (sums.data) run_in(node, dtype, "column_sums", &args, sizeof args);
+    if (sums.data) fg_run_kernel_in(node, dtype, "column_sums", &args, sizeof args);
 }
 
 void fg_run_dropout(fg_node *node, fg_rows x, fg_rows y, int64_t rows, int64_t width, double rate) {
@@ -60,40 +63,41 @@ static fg_rows gradient_if_any(fg_node *node, int input) {
     return input == NO_INPUT ? (fg_rows){0} : fg_gradient(node, input);
 }
 
-static void run_matmul(fg_node *node, MatmulArgs args) {
+void fg_run_matmul(fg_node *node, MatmulArgs args) {
     if (args.c.data) fg_run_kernel(node, "matmul", &args, sizeof args);
 }
 
 void fg_project(fg_node *node, Projection p, fg_rows residual, fg_rows y) {
-    run_matmul(node, (MatmulArgs){.a = p.x,
-                                  .b = fg_input(node, p.weight),
-                                  .b_transposed = p.weight_transposed,
-                                  .bias = p.bias == NO_INPUT ? NULL : fg_input(node, p.bias).data,
-                                  .residual = residual,
-                                  .c = y,
-                                  .m = p.rows,
-                                  .n = p.out,
-                                  .k = p.in});
+    fg_run_matmul(node,
+                  (MatmulArgs){.a = p.x,
+                               .b = fg_input(node, p.weight),
+                               .b_transposed = p.weight_transposed,
+                               .bias = p.bias == NO_INPUT ? NULL : fg_input(node, p.bias).data,
+                               .residual = residual,
+                               .c = y,
+                               .m = p.rows,
+                               .n = p.out,
+                               .k = p.in});
 }
 
 // dx = dy weight^T, d_weight = x^T dy (stored transposed, dy^T x), d_bias = the sum of dy's rows.
 void fg_project_backward(fg_node *node, Projection p, fg_rows dy, fg_rows dx) {
     bool flip = p.weight_transposed;
-    run_matmul(node, (MatmulArgs){.a = dy,
-                                  .b = fg_input(node, p.weight),
-                                  .b_transposed = !flip,
-                                  .c = dx,
-                                  .m = p.rows,
-                                  .n = p.in,
-                                  .k = p.out});
-    run_matmul(node, (MatmulArgs){.a = flip ? dy : p.x,
-                                  .a_transposed = true,
-                                  .b = flip ? p.x : dy,
-                                  .c = fg_gradient(node, p.weight),
-                                  .wide = true,
-                                  .m = flip ? p.out : p.in,
-                                  .n = flip ? p.in : p.out,
-                                  .k = p.rows});
+    fg_run_matmul(node, (MatmulArgs){.a = dy,
+                                     .b = fg_input(node, p.weight),
+                                     .b_transposed = !flip,
+                                     .c = dx,
+                                     .m = p.rows,
+                                     .n = p.in,
+                                     .k = p.out});
+    fg_run_matmul(node, (MatmulArgs){.a = flip ? dy : p.x,
+                                     .a_transposed = true,
+                                     .b = flip ? p.x : dy,
+                                     .c = fg_gradient(node, p.weight),
+                                     .wide = true,
+                                     .m = flip ? p.out : p.in,
+                                     .n = flip ? p.in : p.out,
+                                     .k = p.rows});
     fg_run_column_sums(node, fg_node_dtype(node), dy, p.rows, p.out, gradient_if_any(node, p.bias));
 }
 

@@ -2,6 +2,7 @@
 #ifndef OPS_STAGES_H
 #define OPS_STAGES_H
 
+#include "kernels/matmul.h"
 #include "kernels/norm.h"
 #include "kernels/pointwise.h"
 #include <fusegrad/ops.h>
@@ -11,6 +12,8 @@ enum { NO_INPUT = -1 };
 
 // Launches the kernel of this name that was built for the node's device and dtype.
 void fg_run_kernel(fg_node *node, const char *name, const void *arguments, size_t size);
+void fg_run_kernel_in(fg_node *node, fg_dtype dtype, const char *name, const void *arguments,
+                      size_t size);
 
 fg_dtype fg_node_wide(const fg_node *node);
 bool fg_node_on_cpu(const fg_node *node);
@@ -18,13 +21,15 @@ bool fg_node_on_cpu(const fg_node *node);
 // Whether any input needs a gradient, so that what forward keeps will be read.
 bool fg_has_backward(const fg_node *node);
 
-// The columns of a matrix of `dtype` from `column` on. Absent rows stay absent.
+// A matrix of `dtype` from a column on, or from a row on. Absent rows stay absent.
 fg_rows fg_columns_from(fg_rows rows, fg_dtype dtype, int64_t column);
+fg_rows fg_rows_from(fg_rows rows, fg_dtype dtype, int64_t row);
 
 // How many stretches of rows to sum a weight's gradient over, before those sums are added up.
 int64_t fg_row_parts(int64_t rows);
 
 // These do nothing if their destination is absent.
+void fg_run_matmul(fg_node *node, MatmulArgs args);
 void fg_run_map(fg_node *node, MapArgs args);
 void fg_run_column_sums(fg_node *node, fg_dtype dtype, fg_rows x, int64_t rows, int64_t width,
                         fg_rows sums);

@@ -22,8 +22,8 @@ fg_tensor fg_scores(fg_tensor users, fg_tensor items);
 fg_tensor fg_ranks(fg_tensor scores, Events events, fg_tensor begins, fg_tensor ends);
 
 typedef struct {
-    fg_flat_parameters flat;
-    fg_tensor means, squares; // like flat.weights
+    fg_parameters *set;
+    fg_tensor means, squares; // like its flat weights
     fg_tensor clock;          // f64 [2]: the step, and the learning rate
 } AdamwState;
 

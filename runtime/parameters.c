@@ -7,6 +7,7 @@
 typedef struct Parameter {
     struct Parameter *next;
     fg_tensor tensor;
+    fg_tensor touched; // absent unless it is sparse
     int64_t offset;
     bool decays;
     char name[];
@@ -99,7 +100,8 @@ fg_tensor fg_parameter(fg_parameters *set, const char *name, fg_shape shape, fg_
     int64_t blocks = (count + FG_PARAMETER_ALIGNMENT - 1) / FG_PARAMETER_ALIGNMENT;
     make_room(set, set->used + blocks * FG_PARAMETER_ALIGNMENT);
     Tensor view = {part_of(set->values, set->used, count), shape, set->adjoint};
-    *parameter = (Parameter){NULL, fg_lasting_handle(fg, view), set->used, !init.no_decay};
+    *parameter = (Parameter){
+        .tensor = fg_lasting_handle(fg, view), .offset = set->used, .decays = !init.no_decay};
     memcpy(parameter->name, name, strlen(name) + 1);
     *set->end = parameter;
     set->end = &parameter->next;
@@ -117,14 +119,41 @@ int fg_parameter_count(const fg_parameters *set) {
     return set ? set->count : 0;
 }
 
-fg_named fg_parameter_at(const fg_parameters *set, int index) {
-    const Parameter *parameter = set && index >= 0 ? set->first : NULL;
+static Parameter *parameter_at(const fg_parameters *set, int index) {
+    Parameter *parameter = set && index >= 0 ? set->first : NULL;
     while (parameter && index-- > 0) parameter = parameter->next;
+    return parameter;
+}
+
+fg_named fg_parameter_at(const fg_parameters *set, int index) {
+    const Parameter *parameter = parameter_at(set, index);
     return parameter ? (fg_named){parameter->name, parameter->tensor} : (fg_named){0};
 }
 
 static fg_tensor flat_view(fg_context *fg, Window window, int64_t count) {
     return fg_lasting_handle(fg, (Tensor){part_of(window, 0, count), fg_shape1(count), NULL});
+}
+
+fg_sparse_table fg_sparse_table_at(const fg_parameters *set, int index) {
+    const Parameter *p = parameter_at(set, index);
+    return p && !fg_is_absent(p->touched) ? (fg_sparse_table){p->tensor, p->touched}
+                                          : (fg_sparse_table){0};
+}
+
+// kernels/embedding.h has the layout of `touched`.
+fg_sparse_table fg_sparse_parameter(fg_parameters *set, const char *name, int64_t rows,
+                                    int64_t width, fg_init init) {
+    fg_context *fg = fg_parameters_context(set);
+    int index = fg_parameter_count(set);
+    if (index > 0 && fg_is_absent(fg_sparse_table_at(set, index - 1).table))
+        fg_fail(fg, "fg_sparse_parameter: sparse tables must come before the other parameters");
+    fg_tensor table = fg_parameter(set, name, fg_shape2(rows, width), init);
+    if (fg_error(fg)) return (fg_sparse_table){table, table};
+    Window touched = fg_window_new(fg, FG_I64, 1 + 2 * rows);
+    fg_window_fill(fg, touched, 0, false);
+    parameter_at(set, index)->touched = flat_view(fg, touched, touched.layout.count);
+    fg_buffer_release(fg, touched.buffer);
+    return fg_sparse_table_at(set, index);
 }
 
 static fg_tensor decay_mask(const fg_parameters *set) {

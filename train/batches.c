@@ -19,21 +19,30 @@ Events fg_upload_events(fg_context *fg, const fg_data *data) {
                     data->event_times ? fg_integers(fg, shape, data->event_times) : fg_absent()};
 }
 
+static int64_t windows_in(Span inputs, int max_len) {
+    return (inputs.end - inputs.begin + max_len - 1) / max_len;
+}
+
 Batches fg_batches(fg_context *fg, const Split *split, fg_train_options options) {
     const fg_data *data = split->data;
-    Batches b = {.fg = fg, .windows = fg_allocate(fg, (size_t)data->users, sizeof(Span))};
-    for (int64_t user = 0; b.windows && user < data->users; user++) {
+    Batches b = {.fg = fg,
+                 .max_len = options.max_len,
+                 .inputs = fg_allocate(fg, (size_t)data->users, sizeof(Span))};
+    for (int64_t user = 0; b.inputs && user < data->users; user++) {
         Span inputs = split->training[user];
         inputs.end--; // the last training event is only ever a target
-        if (inputs.begin < inputs.end) b.windows[b.users++] = fg_newest(inputs, options.max_len);
+        if (inputs.begin >= inputs.end) continue;
+        if (!options.whole_history) inputs = fg_newest(inputs, options.max_len);
+        b.inputs[b.users++] = inputs;
+        b.count += windows_in(inputs, options.max_len);
     }
     if (b.users == 0) {
         fg_fail(fg, "data: nothing to train on: no user has two events before the held-out ones");
         return b;
     }
-    b.size = options.batch < b.users ? options.batch : b.users;
-    b.steps = (b.users + b.size - 1) / b.size;
-    b.order = fg_allocate(fg, (size_t)b.users, sizeof *b.order);
+    b.size = options.batch < b.count ? options.batch : b.count;
+    b.steps = (b.count + b.size - 1) / b.size;
+    b.windows = fg_allocate(fg, (size_t)b.count, sizeof *b.windows);
     b.plan = fg_allocate(fg, (size_t)(b.steps * plan_width(&b)), sizeof *b.plan);
     b.device_plan = fg_full(fg, FG_I64, fg_shape2(b.steps, plan_width(&b)), 0);
     b.current = fg_full(fg, FG_I64, fg_shape2(1, plan_width(&b)), 0);
@@ -41,24 +50,38 @@ Batches fg_batches(fg_context *fg, const Split *split, fg_train_options options)
     return b;
 }
 
-// Fisher and Yates's shuffle, inside out.
-static void shuffle_users(Batches *b, int epoch) {
-    uint64_t seed = fg_config_of(b->fg).seed;
-    for (int64_t i = 0; i < b->users; i++) {
-        fg_random_block bits = fg_philox(seed, FIRST_SHUFFLE + (uint64_t)epoch, (uint64_t)i);
-        uint64_t other = ((uint64_t)bits.word[0] << 32 | bits.word[1]) % (uint64_t)(i + 1);
-        b->order[i] = b->order[other];
-        b->order[other] = i;
+// Below `limit`. Each block of an epoch's draw holds two such numbers.
+static int64_t random_below(const Batches *b, int epoch, int64_t block, int which, int64_t limit) {
+    fg_random_block bits =
+        fg_philox(fg_config_of(b->fg).seed, FIRST_SHUFFLE + (uint64_t)epoch, (uint64_t)block);
+    const uint32_t *words = which ? bits.word + 2 : bits.word;
+    return (int64_t)(((uint64_t)words[0] << 32 | words[1]) % (uint64_t)limit);
+}
+
+// A user's windows have room to spare, and each epoch shares it anew between the first and the
+// last, which moves the cuts. The windows join Fisher and Yates's shuffle, inside out, as they
+// come.
+static void cut_windows(Batches *b, int epoch) {
+    for (int64_t user = 0, i = 0; user < b->users; user++) {
+        Span inputs = b->inputs[user];
+        int64_t spare = windows_in(inputs, b->max_len) * b->max_len - (inputs.end - inputs.begin);
+        int64_t end = inputs.begin + b->max_len - random_below(b, epoch, user, 1, spare + 1);
+        for (int64_t begin = inputs.begin; begin < inputs.end;
+             begin = end, end += b->max_len, i++) {
+            int64_t other = random_below(b, epoch, i, 0, i + 1);
+            b->windows[i] = b->windows[other];
+            b->windows[other] = (Span){begin, end < inputs.end ? end : inputs.end};
+        }
     }
 }
 
 // Empty sequences fill up the last batch.
 void fg_shuffle_batches(Batches *b, int epoch) {
-    shuffle_users(b, epoch);
+    cut_windows(b, epoch);
     for (int64_t place = 0; place < b->steps * b->size; place++) {
         int64_t *starts = b->plan + place / b->size * plan_width(b), *offsets = starts + b->size;
         int64_t n = place % b->size;
-        Span window = place < b->users ? b->windows[b->order[place]] : (Span){0};
+        Span window = place < b->count ? b->windows[place] : (Span){0};
         starts[n] = window.begin;
         offsets[n + 1] = offsets[n] + window.end - window.begin;
     }

@@ -9,10 +9,12 @@
 typedef struct {
     fg_context *fg;
     Events events;
-    int64_t users, size, steps; // who have something to train on; users a batch; batches an epoch
-    Span *windows;              // [users]: each one's inputs
-    int64_t *order;             // [users]
-    int64_t *plan;              // [steps, 2 * size + 1]: a batch's starts, then its offsets
+    int max_len;
+    int64_t users, count; // who have something to train on, and their windows
+    int64_t size, steps;  // windows a batch, and batches an epoch
+    Span *inputs;         // [users]
+    Span *windows;        // [count]: this epoch's, in its order
+    int64_t *plan;        // [steps, 2 * size + 1]: a batch's starts, then its offsets
     fg_tensor device_plan;
     fg_tensor current; // the selected row of the plan
 } Batches;
@@ -21,7 +23,7 @@ Events fg_upload_events(fg_context *fg, const fg_data *data);
 
 Batches fg_batches(fg_context *fg, const Split *split, fg_train_options options);
 
-// The order depends on the seed and the epoch alone.
+// The cuts and the order depend on the seed and the epoch alone.
 void fg_shuffle_batches(Batches *batches, int epoch);
 
 // Selects a batch, without waiting for the device. Returns the rows that it needs, rounded up so

@@ -22,8 +22,8 @@ fg_optimizer *fg_adamw(fg_parameters *set, fg_adamw_options options) {
     fg_context *fg = fg_parameters_context(set);
     fg_optimizer *optimizer = fg_allocate(fg, 1, sizeof *optimizer);
     if (!optimizer || !settle_options(fg, &options)) return NULL;
-    AdamwState state = {fg_parameters_flat(set)};
-    fg_tensor weights = state.flat.weights;
+    AdamwState state = {set};
+    fg_tensor weights = fg_parameters_flat(set).weights;
     state.means = fg_full(fg, fg_dtype_of(weights), fg_shape_of(weights), 0);
     state.squares = fg_full(fg, fg_dtype_of(weights), fg_shape_of(weights), 0);
     state.clock = fg_full(fg, FG_F64, fg_shape1(2), 0);
@@ -46,4 +46,8 @@ bool fg_set_learning_rate(fg_optimizer *optimizer, double rate) {
 
 AdamwState fg_optimizer_state(const fg_optimizer *optimizer) {
     return optimizer->state;
+}
+
+fg_adamw_options fg_optimizer_options(const fg_optimizer *optimizer) {
+    return optimizer->options;
 }

@@ -6,4 +6,7 @@
 
 AdamwState fg_optimizer_state(const fg_optimizer *optimizer);
 
+// With their defaults filled in.
+fg_adamw_options fg_optimizer_options(const fg_optimizer *optimizer);
+
 #endif

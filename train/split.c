@@ -32,6 +32,10 @@ bool fg_settle_training(fg_context *fg, fg_train_options *options) {
     if (options->test_share == 0) options->test_share = 0.1;
     if ((unsigned)options->split > FG_SPLIT_TIME)
         return fg_fail(fg, "unknown split %d", options->split);
+    if ((unsigned)options->decay > FG_DECAY_COSINE)
+        return fg_fail(fg, "trainer: unknown decay %d", options->decay);
+    if (options->warmup < 0)
+        return fg_fail(fg, "trainer: warmup is %d, but may not be negative", options->warmup);
     if (!(options->test_share > 0 && options->test_share < 0.5))
         return fg_fail(fg, "the test share is %g, but must be between 0 and 0.5",
                        options->test_share);

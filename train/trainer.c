@@ -1,6 +1,7 @@
 // The training loop. A step is one graph: assemble the batch, forward, backward, AdamW. There is a
 // graph for each number of rows that occurs, captured when it first does.
 #include "trainer.h"
+#include "optimizer.h"
 #include <fusegrad/graph.h>
 #include <fusegrad/ops.h>
 #include <fusegrad/tape.h>
@@ -130,6 +131,17 @@ static bool has_work(const fg_trainer *t) {
     return !fg_error(t->fg) && !t->progress.finished && !t->diverged;
 }
 
+// Neither the first step's rate nor the last one's is 0.
+static void schedule_rate(const fg_trainer *t) {
+    const fg_progress *p = &t->progress;
+    double done = (double)(p->epoch * p->steps_per_epoch + p->step);
+    double all = (double)(p->epochs * p->steps_per_epoch);
+    double rate = fg_optimizer_options(t->optimizer).learning_rate;
+    if (t->options.warmup > 0) rate *= fmin(1, (done + 1) / t->options.warmup);
+    if (t->options.decay == FG_DECAY_COSINE) rate *= (1 + cos(M_PI * done / all)) / 2;
+    fg_set_learning_rate(t->optimizer, rate);
+}
+
 bool fg_advance(fg_trainer *t) {
     if (!has_work(t)) return false;
     if (t->progress.step == 0) {
@@ -137,6 +149,7 @@ bool fg_advance(fg_trainer *t) {
         fg_shuffle_batches(&t->batches, t->progress.epoch);
     }
     t->rows = fg_select_batch(&t->batches, t->progress.step);
+    if (t->options.warmup > 0 || t->options.decay != FG_DECAY_NONE) schedule_rate(t);
     if (t->options.no_graphs)
         step(t);
     else

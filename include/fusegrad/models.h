@@ -60,6 +60,18 @@ typedef struct {
     fg_tensor (*item_vectors)(void *state);                  // [items, D]
 } fg_model;
 
+// How many negatives each loss draws by default. Shared ones move every row the same way, so their
+// noise does not average out over a batch, and it takes many more.
+#define FG_SAMPLED_NEGATIVES 128
+#define FG_SHARED_NEGATIVES 2048
+
+// docs/training.md compares them.
+typedef enum {
+    FG_SAMPLED_SOFTMAX, // against uniform negatives for each position, as published
+    FG_SHARED_SOFTMAX,  // against negatives for the whole batch, with the logQ correction
+    FG_FULL_SOFTMAX,    // against all items
+} fg_loss_kind;
+
 // The defaults are the published HSTU model's, but for dropout, which there is 0.2.
 typedef struct {
     int64_t items; // required
@@ -69,12 +81,14 @@ typedef struct {
     int max_len;   // the longest window; default 200
     double dropout;
     bool time_bias;
-    int negatives;      // default 128
+    int negatives;
     double temperature; // default 0.05
     fg_layer_kind layer;
+    fg_loss_kind loss;
+    bool sparse; // a step updates only the items that it met; needs FG_SHARED_SOFTMAX
 } fg_recommender_options;
 
-// Item and position vectors, blocks, and a sampled softmax of cosines. Lasts until fg_close.
+// Item and position vectors, blocks, and a softmax of cosines. Lasts until fg_close.
 fg_model fg_recommender(fg_context *fg, fg_recommender_options options);
 
 #ifdef __cplusplus

@@ -4,6 +4,7 @@
 #define FUSEGRAD_OPS_H
 
 #include <fusegrad/op.h>
+#include <fusegrad/parameters.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -39,6 +40,9 @@ fg_tensor fg_l2_norm(fg_tensor x, double eps);
 // table [I, D], indices [...] from 0 to I - 1 -> [..., D]
 fg_tensor fg_embedding(fg_tensor table, fg_tensor indices);
 
+// The same, and unless gradients are off it notes the rows, for the optimizer's next step.
+fg_tensor fg_sparse_embedding(fg_sparse_table table, fg_tensor indices);
+
 // Mixes each row of x [T, C] with the W - 1 before it in its sequence, channel by channel; the last
 // row of weight [W, C] is for the row itself. Rows after the last of offsets [B + 1] get zeros.
 fg_tensor fg_causal_conv(fg_tensor x, fg_tensor weight, fg_tensor offsets);
@@ -61,6 +65,10 @@ fg_tensor fg_squared_error(fg_tensor x, fg_tensor target);
 // are not -1. A row whose target is -1 gets a zero gradient.
 fg_tensor fg_cross_entropy(fg_tensor logits, fg_tensor targets);
 
+// As fg_cross_entropy over the logits x [..., D] . table [I, D] + bias [I], which are never all in
+// memory at once. The bias is optional, and wide.
+fg_tensor fg_softmax_loss(fg_tensor x, fg_tensor table, fg_tensor bias, fg_tensor targets);
+
 typedef struct {
     int negatives;      // for each row; default 128
     double temperature; // divides the scores; default 1
@@ -69,6 +77,22 @@ typedef struct {
 // As fg_cross_entropy over the scores x [..., D] . table [I, D], but against negatives drawn
 // uniformly for each row, less any that equal its target. For cosines, normalise both first.
 fg_tensor fg_sampled_softmax(fg_tensor x, fg_tensor table, fg_tensor targets, fg_sampling sampling);
+
+// The items that a batch's rows choose among. Look up the positives' and the negatives' vectors.
+typedef struct {
+    fg_tensor targets;   // [...], as given
+    fg_tensor positives; // [...]: the targets, with item 0 for -1
+    fg_tensor negatives; // [N], for all rows alike
+    fg_tensor bias;      // [N], wide: the logQ correction, which is added to the negatives' logits
+} fg_candidates;
+
+// Draws negatives from 0 to items - 1: about half uniformly, and half from the targets.
+fg_candidates fg_draw_candidates(fg_tensor targets, int64_t items, int negatives);
+
+// An estimate of fg_softmax_loss over all items, from x [..., D], the positives' vectors [..., D]
+// and the negatives' [N, D]. A negative that is a row's target is left out of that row.
+fg_tensor fg_shared_softmax(fg_tensor x, fg_tensor positive_vectors, fg_tensor negative_vectors,
+                            fg_candidates candidates);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,4 @@
-// AdamW: one launch updates a whole set of parameters.
+// AdamW: one launch updates a whole set of parameters, and one more each sparse table.
 #ifndef FUSEGRAD_OPTIMIZER_H
 #define FUSEGRAD_OPTIMIZER_H
 

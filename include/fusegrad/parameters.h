@@ -31,6 +31,21 @@ typedef struct {
 // Add all parameters before making an optimizer or capturing a graph.
 fg_tensor fg_parameter(fg_parameters *set, const char *name, fg_shape shape, fg_init init);
 
+// A table whose rows the optimizer updates only when fg_sparse_embedding has read them, so that a
+// step costs the same however many there are. A gradient that reaches a row in another way waits
+// there until then.
+typedef struct {
+    fg_tensor table;   // [rows, width]: a parameter like any other
+    fg_tensor touched; // the library's record of the rows read since the last step
+} fg_sparse_table;
+
+// As fg_parameter. A set's sparse tables must come before its other parameters.
+fg_sparse_table fg_sparse_parameter(fg_parameters *set, const char *name, int64_t rows,
+                                    int64_t width, fg_init init);
+
+// The set's sparse tables, in order of creation. Both tensors are absent after the last.
+fg_sparse_table fg_sparse_table_at(const fg_parameters *set, int index);
+
 fg_context *fg_parameters_context(const fg_parameters *set);
 int fg_parameter_count(const fg_parameters *set);
 

@@ -16,16 +16,25 @@ typedef enum {
     FG_SPLIT_TIME,  // tests the newest events of all; the span before them chooses the best epoch
 } fg_split_kind;
 
+// Of the learning rate, over all the epochs' steps.
+typedef enum {
+    FG_DECAY_NONE,
+    FG_DECAY_COSINE, // half a cosine wave, down to 0
+} fg_decay_kind;
+
 typedef struct {
     fg_split_kind split;
-    int max_len; // each user's newest inputs; default 200
-    int batch;   // users a step; default 128
+    int max_len; // inputs in a window; default 200
+    int batch;   // windows a step; default 128
     int epochs;  // default 101
     fg_adamw_options adamw;
-    bool no_graphs;    // runs each step's calls afresh; the results are the same
-    int patience;      // stops after this many epochs with no better validation; default never
-    double test_share; // of the events, under FG_SPLIT_TIME; as many validate; default 0.1
-    bool keep_seen;    // ranks a user's earlier items too, so that a repeat can be a hit
+    bool no_graphs;     // runs each step's calls afresh; the results are the same
+    int patience;       // stops after this many epochs with no better validation; default never
+    double test_share;  // of the events, under FG_SPLIT_TIME; as many validate; default 0.1
+    bool keep_seen;     // ranks a user's earlier items too, so that a repeat can be a hit
+    bool whole_history; // trains on all of a user's windows, not only the newest
+    int warmup;         // steps over which the learning rate rises from 0
+    fg_decay_kind decay;
 } fg_train_options;
 
 #define FG_CUTOFFS 6

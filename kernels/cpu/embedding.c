@@ -41,4 +41,16 @@ static void scatter(const void *arguments, fg_queue *queue) {
     }
 }
 
-const fg_kernel KERNEL_TABLE(embedding)[] = {{"gather", gather}, {"scatter", scatter}, {0}};
+static void touch(const void *arguments, fg_queue *queue) {
+    (void)queue;
+    const TouchArgs *a = arguments;
+    for (int64_t i = 0; i < a->count; i++) {
+        int64_t row = a->indices[i];
+        if (row < 0 || row >= a->table_rows || a->touched.marks[row]) continue;
+        a->touched.marks[row] = 1;
+        a->touched.list[(*a->touched.count)++] = row;
+    }
+}
+
+const fg_kernel KERNEL_TABLE(embedding)[] = {
+    {"gather", gather}, {"scatter", scatter}, {"touch", touch}, {0}};

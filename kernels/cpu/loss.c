@@ -1,5 +1,5 @@
 #include "kernels/loss.h"
-#include "activation.h"
+#include "normaliser.h"
 
 static void loss_mean(const void *arguments, fg_queue *queue) {
     (void)queue;
@@ -14,19 +14,8 @@ static void loss_mean(const void *arguments, fg_queue *queue) {
     *(real *)a->loss = (real)(sum * share);
 }
 
-// Two numbers, because adding a small log_sum to a large top would round it away.
-typedef struct {
-    real top, log_sum;
-} Normaliser;
-
-static inline real log_softmax(Normaliser normaliser, real logit) {
-    return (logit - normaliser.top) - normaliser.log_sum;
-}
-
 static Normaliser normaliser_of(const real *logits, int64_t count) {
-    real top = -INFINITY, sum = 0;
-#pragma omp simd reduction(max : top)
-    for (int64_t i = 0; i < count; i++) top = logits[i] > top ? logits[i] : top;
+    real top = largest(logits, count), sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int64_t i = 0; i < count; i++) sum += exponential(logits[i] - top);
     return (Normaliser){top, (real)log(sum)};
@@ -105,13 +94,7 @@ static real softmax_row(const SampledSoftmaxArgs *a, const real *x, const int64_
         real logit = sharpness * dot(x, row_of(a->table, ids[j]), a->width);
         slopes[j] = j > 0 && ids[j] == ids[0] ? -INFINITY : logit;
     }
-    Normaliser normaliser = normaliser_of(slopes, a->candidates);
-    real loss = -log_softmax(normaliser, slopes[0]);
-#pragma omp simd
-    for (int64_t j = 0; j < a->candidates; j++)
-        slopes[j] = sharpness * exponential(log_softmax(normaliser, slopes[j]));
-    slopes[0] -= sharpness;
-    return loss;
+    return logits_to_slopes(slopes, a->candidates, 0, sharpness);
 }
 
 static void sampled_softmax(const void *arguments, fg_queue *queue) {
@@ -135,17 +118,19 @@ static void sampled_softmax(const void *arguments, fg_queue *queue) {
     }
 }
 
-static void sampled_softmax_backward(const void *arguments, fg_queue *queue) {
-    const SampledSoftmaxBackwardArgs *a = arguments;
+static void loss_scale(const void *arguments, fg_queue *queue) {
+    const LossScaleArgs *a = arguments;
     real scale = *(const real *)a->d_loss * *(const real *)a->share;
-#pragma omp parallel for schedule(static) num_threads(team_for(queue, a->rows * a->candidates))
+    int64_t work = a->rows * (a->candidates + a->width);
+#pragma omp parallel for schedule(static) num_threads(team_for(queue, work))
     for (int64_t row = 0; row < a->rows; row++) {
-        real *slopes = (real *)a->slopes + row * a->candidates, *dx = optional_row(a->dx, row);
-#pragma omp simd
-        for (int64_t j = 0; j < a->candidates; j++) slopes[j] *= scale;
-        if (!dx) continue;
-        if (!a->dx.add) zero_row(dx, a->width);
-        add_scaled(dx, scale, (const real *)a->pulls + row * a->width, a->width);
+        if (a->slopes) {
+            real *slopes = (real *)a->slopes + row * a->candidates;
+            scale_row(slopes, scale, slopes, a->candidates);
+        }
+        if (a->dx.data)
+            (a->dx.add ? add_scaled : scale_row)(row_of(a->dx, row), scale,
+                                                 (const real *)a->pulls + row * a->width, a->width);
     }
 }
 
@@ -154,6 +139,6 @@ const fg_kernel KERNEL_TABLE(loss)[] = {
     {"cross_entropy", cross_entropy},
     {"cross_entropy_backward", cross_entropy_backward},
     {"sampled_softmax", sampled_softmax},
-    {"sampled_softmax_backward", sampled_softmax_backward},
+    {"loss_scale", loss_scale},
     {0},
 };

@@ -106,7 +106,25 @@ void scatter(const void *arguments, fg_queue *queue) {
         launch(scatter_kernel, a.count / a.per_row * WARP, queue, a);
 }
 
+__device__ unsigned long long *as_atomic(int64_t *word) {
+    return reinterpret_cast<unsigned long long *>(word);
+}
+
+__global__ void touch_kernel(TouchArgs a) {
+    for (int64_t i = grid_thread(); i < a.count; i += grid_threads()) {
+        int64_t row = a.indices[i];
+        if (row < 0 || row >= a.table_rows) continue;
+        if (atomicExch(as_atomic(a.touched.marks + row), 1ULL) == 0)
+            a.touched.list[atomicAdd(as_atomic(a.touched.count), 1ULL)] = row;
+    }
+}
+
+void touch(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<TouchArgs>(arguments);
+    launch(touch_kernel, a.count, queue, a);
+}
+
 } // namespace
 
 extern "C" const fg_kernel KERNEL_TABLE(embedding)[] = {
-    {"gather", gather}, {"scatter", scatter}, {}};
+    {"gather", gather}, {"scatter", scatter}, {"touch", touch}, {}};

@@ -1,5 +1,6 @@
 // A warp to a row.
 #include "kernels/loss.h"
+#include "normaliser.cuh"
 #include "philox.cuh"
 
 namespace {
@@ -21,24 +22,6 @@ __global__ void mean_kernel(LossMeanArgs a) {
 
 void loss_mean(const void *arguments, fg_queue *queue) {
     mean_kernel<<<1, 1024, 0, stream_of(queue)>>>(arguments_as<LossMeanArgs>(arguments));
-}
-
-// Two numbers, because adding a small log_sum to a large top would round it away.
-struct Normaliser {
-    float top, log_sum;
-};
-
-__device__ float log_softmax(Normaliser normaliser, float logit) {
-    return (logit - normaliser.top) - normaliser.log_sum;
-}
-
-template <class T>
-__device__ Normaliser normaliser_of(const T *logits, int64_t count) {
-    float top = -INFINITY, sum = 0;
-    for (int64_t i = lane(); i < count; i += WARP) top = fmaxf(top, float(logits[i]));
-    top = warp_max(top);
-    for (int64_t i = lane(); i < count; i += WARP) sum += __expf(float(logits[i]) - top);
-    return {top, logf(warp_sum(sum))};
 }
 
 __global__ void cross_entropy_kernel(CrossEntropyArgs a) {
@@ -170,7 +153,7 @@ void sampled_softmax(const void *arguments, fg_queue *queue) {
     launch(sampled_softmax_kernel, a.rows * WARP, queue, a, float(1 / a.temperature));
 }
 
-__global__ void sampled_softmax_backward_kernel(SampledSoftmaxBackwardArgs a) {
+__global__ void loss_scale_kernel(LossScaleArgs a) {
     float scale = *floats(a.d_loss) * *floats(a.share);
     for (int64_t i = grid_thread(); i < a.rows * a.candidates; i += grid_threads())
         floats(a.slopes)[i] *= scale;
@@ -180,9 +163,9 @@ __global__ void sampled_softmax_backward_kernel(SampledSoftmaxBackwardArgs a) {
     });
 }
 
-void sampled_softmax_backward(const void *arguments, fg_queue *queue) {
-    const auto &a = arguments_as<SampledSoftmaxBackwardArgs>(arguments);
-    launch(sampled_softmax_backward_kernel, a.rows * WARP, queue, a);
+void loss_scale(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<LossScaleArgs>(arguments);
+    launch(loss_scale_kernel, a.rows * WARP, queue, a);
 }
 
 } // namespace
@@ -192,6 +175,6 @@ extern "C" const fg_kernel KERNEL_TABLE(loss)[] = {
     {"cross_entropy", cross_entropy},
     {"cross_entropy_backward", cross_entropy_backward},
     {"sampled_softmax", sampled_softmax},
-    {"sampled_softmax_backward", sampled_softmax_backward},
+    {"loss_scale", loss_scale},
     {},
 };

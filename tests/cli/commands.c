@@ -13,6 +13,8 @@ START_TEST(wrong_usage_exits_with_2) {
         {"train --seed -1", "--seed takes"},
         {"train --model hst", "hstu|hstu-large"},
         {"train --heads 3", "3 heads do not divide dim 50"},
+        {"train --loss all", "--loss takes sampled|shared|full"},
+        {"train --sparse", "--sparse needs --loss shared"},
         {"train --fast", "unknown flag '--fast'"},
         {"train --resume", "--resume needs --out"},
         {"train a b", "unexpected 'b'"},
@@ -59,6 +61,27 @@ START_TEST(train_reports_and_saves) {
         strstr(contents_of("runs/a/items.json"), "[\"a\",\"b\",\"c\",\"d\",\"é\"]"));
     fg_archive_close(archive);
     expect_refusal(train, 1, "runs/a/model.safetensors exists");
+}
+
+START_TEST(train_profiles_the_loss_that_was_chosen) {
+    static const char rows[] = "1 a b c d\n2 b c d e\n";
+    write_file("log.txt", rows, strlen(rows));
+    Result table = run(
+        "train log.txt --layout sequences --device cpu --dim 4 --epochs 2 --loss full --profile");
+    ck_assert_msg(strstr(table.out, "\nsoftmax_loss  ") && strstr(table.out, "\nall  "), "%s",
+                  table.err);
+    json_t *report = json_loads(
+        run("train log.txt --layout sequences --dim 4 --epochs 3 --blocks 5 --profile --json").out,
+        0, NULL);
+    const json_t *profile = json_object_get(report, "profile");
+    double calls = 0;
+    for (size_t i = 0; i < json_array_size(profile); i++) {
+        const json_t *row = json_array_get(profile, i);
+        if (strcmp(json_string_value(json_object_get(row, "op")), "hstu_output") == 0)
+            calls = json_real_value(json_object_get(row, "calls"));
+    }
+    json_decref(report);
+    ck_assert_double_eq_tol(calls, 5, 1e-9);
 }
 
 START_TEST(op_exchanges_files) {
@@ -125,6 +148,7 @@ void cli_commands_tests(Tests *tests) {
     add_on_cpu(tests, wrong_usage_exits_with_2);
     add_on_cpu(tests, failures_exit_with_1);
     add_on_cpu(tests, train_reports_and_saves);
+    add_on_cpu(tests, train_profiles_the_loss_that_was_chosen);
     add_on_cpu(tests, op_exchanges_files);
     add_on_cpu(tests, bench_checks_and_times);
     add_on_cpu(tests, bench_times_nothing_that_is_wrong);

@@ -33,6 +33,10 @@ static const char *const more_examples[][2] = {
     {"cross_entropy", "...=2 C=3 targets=-1,-1"},
     {"sampled_softmax", "...=200 D=50 I=300 targets=..300 temperature=4"},
     {"sampled_softmax", "...=9 D=130 I=2000 targets=..2000 negatives=301 temperature=16"},
+    {"softmax_loss", "...=400 D=9 I=1500 targets=..1500 bias x=-1:1"},
+    {"softmax_loss", "...=0 D=3 I=4 targets=..4 bias"},
+    {"shared_softmax", "...=400 D=9 I=1500 targets=..50 negatives=..50 bias x=-1:1"},
+    {"shared_softmax", "...=2 D=3 I=0 targets=-1,7 negatives=..1"},
     {"hstu_attention", "T=0 H=1 A=4 V=4 seq_offsets=0,0 max_seq_len=5 attn_alpha=1 P=9 pos_bias"},
     {"hstu_attention", "T=3 H=1 A=4 V=4 seq_offsets=0 max_seq_len=5 attn_alpha=1"},
     {"hstu_attention", "T=100 H=1 A=256 V=200 seq_offsets=0,30,100 max_seq_len=70 attn_alpha=0.06 "

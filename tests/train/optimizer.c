@@ -81,9 +81,66 @@ START_TEST(a_bad_index_stops_the_update) {
     ck_assert_double_eq(exact.dtype == FG_F64 ? value.f64 : value.f32, 1);
 }
 
+typedef struct {
+    fg_sparse_table tables[2];
+    fg_tensor dense, indices;
+    fg_optimizer *optimizer;
+} Tables;
+
+// Each row's gradient is the number of times that it is looked up.
+static void step_on_rows(void *user) {
+    const Tables *t = user;
+    fg_tensor rows =
+        fg_add(fg_sum(fg_sparse_embedding(t->tables[0], t->indices)),
+               fg_sum(fg_sparse_embedding(t->tables[1], fg_slice(t->indices, 0, 0, 1))));
+    fg_backward(fg_add(rows, fg_sum(t->dense)));
+    fg_optimizer_step(t->optimizer);
+}
+
+// With both betas 1/2, a row that is first met in step 1 or 2 moves by 1 or sqrt(2/3) of the rate,
+// and one that is met in both by 1 again. Only a row that is met decays, to 0.95 of itself.
+START_TEST(a_sparse_table_updates_the_rows_that_were_read) {
+    fg_context *fg = open_backend(_i);
+    fg_parameters *set = fg_parameters_new(fg);
+    Tables t = {.indices = fg_integers(fg, fg_shape1(3), (int64_t[]){1, 3, 1})};
+    t.tables[0] = fg_sparse_parameter(set, "wide", 4, 50, (fg_init){.constant = 1});
+    t.tables[1] = fg_sparse_parameter(set, "narrow", 3, 1, (fg_init){1, .no_decay = true});
+    t.dense = fg_parameter(set, "dense", fg_shape1(1), (fg_init){1, .no_decay = true});
+    t.optimizer = fg_adamw(set, (fg_adamw_options){0.1, 0.5, 0.5, 1e-12, 0.5});
+    fg_graph *graph = fg_capture(fg, step_on_rows, &t);
+    fg_replay(graph);
+    fg_write(t.indices, FG_I64, (int64_t[]){2, 2, 3});
+    fg_replay(graph);
+    fg_no_grad(fg);
+    fg_sparse_embedding(t.tables[0], t.indices);
+    fg_optimizer_step(t.optimizer); // only `dense` moves, on its momentum: (3/7) / sqrt(3/7)
+
+    double late = 0.1 * sqrt(2.0 / 3), rows[] = {1, 0.85, 0.95 - late, 0.85 * 0.95 - 0.1};
+    const double *wide = values_of(t.tables[0].table), *narrow = values_of(t.tables[1].table);
+    for (int i = 0; i < 200; i++) ck_assert_double_eq_tol(wide[i], rows[i / 50], 1e-6);
+    ck_assert_double_lt(relative_error(narrow, (double[]){1, 0.9, 1 - late}, 3), 1e-6);
+    ck_assert_double_eq_tol(fg_item(t.dense), 0.8 - 0.1 * sqrt(3.0 / 7), 1e-6);
+    expect_close("what ops read", fg_scale(t.tables[0].table, 1), wide);
+}
+
+START_TEST(sparse_tables_are_used_as_they_must_be) {
+    fg_context *fg = open_backend(CPU_F32);
+    fg_parameters *set = fg_parameters_new(fg);
+    fg_sparse_table table = fg_sparse_parameter(set, "table", 4, 2, (fg_init){0});
+    table.table = fg_slice(table.table, 0, 0, 3);
+    fg_sparse_embedding(table, fg_full(fg, FG_I64, fg_shape1(1), 0));
+    expect_error(fg, "touched [W] has shape [9], but W must be 1 + 2 I = 7");
+    set = fg_parameters_new(fg = open_backend(CPU_F32));
+    fg_parameter(set, "dense", fg_shape1(1), (fg_init){0});
+    fg_sparse_parameter(set, "table", 4, 2, (fg_init){0});
+    expect_error(fg, "sparse tables must come before the other parameters");
+}
+
 void train_optimizer_tests(Tests *tests) {
     add_on_backends(tests, three_steps_by_hand);
     add_on_backends(tests, clipping_scales_all_gradients_together);
     add_on_backends(tests, a_graph_follows_the_learning_rate);
     add_on_backends(tests, a_bad_index_stops_the_update);
+    add_on_backends(tests, a_sparse_table_updates_the_rows_that_were_read);
+    add_on_cpu(tests, sparse_tables_are_used_as_they_must_be);
 }

@@ -75,10 +75,21 @@ static void expect_same_file(const char *a, const char *b) {
                   "%s differs from %s", a, b);
 }
 
+static fg_run_settings with_every_extra(fg_run_settings settings) {
+    settings.model.loss = FG_SHARED_SOFTMAX;
+    settings.model.sparse = true;
+    settings.training.whole_history = true;
+    settings.training.batch *= 2; // as there are two windows to a user
+    settings.training.warmup = 9;
+    settings.training.decay = FG_DECAY_COSINE;
+    return settings;
+}
+
 START_TEST(resuming_gives_the_same_bits) {
     for (fg_split_kind split = FG_SPLIT_VALID; split <= FG_SPLIT_TIME; split++) {
         fg_run_settings settings = small(20 / STEPS);
         settings.training.split = split;
+        if (split == FG_SPLIT_LAST) settings = with_every_extra(settings);
         Run whole = finish(open_run(_i, "whole", settings, FG_RUN_OVERWRITE));
         Run first = open_run(_i, "parts", settings, FG_RUN_OVERWRITE);
         for (int step = 0; step < 7; step++) fg_run_step(first.run);

@@ -29,17 +29,23 @@ typedef struct {
     fg_tensor weights;
 } Run;
 
-static Run start(int backend, const fg_data *data, fg_train_options options) {
+static const fg_recommender_options SMALL = {ITEMS, 8, 2, 2, MAX_LEN, 0.2, true, 6};
+
+static Run start_model(int backend, const fg_data *data, fg_recommender_options kind,
+                       fg_train_options options) {
     fg_config config = config_for(backend);
     config.deterministic = true;
     fg_context *fg = open_with(config);
-    fg_model model =
-        fg_recommender(fg, (fg_recommender_options){ITEMS, 8, 2, 2, MAX_LEN, 0.2, true, 6});
+    fg_model model = fg_recommender(fg, kind);
     options.max_len = MAX_LEN;
     options.batch = BATCH;
     if (options.epochs == 0) options.epochs = 3;
     fg_trainer *trainer = fg_trainer_new(model, data, options);
     return (Run){fg, trainer, fg_parameters_flat(model.parameters).weights};
+}
+
+static Run start(int backend, const fg_data *data, fg_train_options options) {
+    return start_model(backend, data, SMALL, options);
 }
 
 static Run finish(Run run) {
@@ -56,6 +62,22 @@ START_TEST(graphs_and_evaluation_change_no_weight) {
     ck_assert(same_bits(evaluated.weights, plain.weights));
     options.no_graphs = true;
     ck_assert(same_bits(finish(start(_i, &h.data, options)).weights, plain.weights));
+}
+
+// Among 900 negatives, each of the 30 items is all but sure to come up in every step.
+START_TEST(a_sparse_step_that_meets_every_item_is_a_dense_one) {
+    Histories h = random_histories();
+    fg_recommender_options kind = SMALL;
+    kind.loss = FG_SHARED_SOFTMAX;
+    kind.negatives = 900;
+    fg_train_options options = {FG_SPLIT_LAST, .epochs = 1, .adamw = {0.05, .weight_decay = 0.1}};
+    fg_tensor dense = finish(start_model(_i, &h.data, kind, options)).weights;
+    kind.sparse = true;
+    Run sparse = start_model(_i, &h.data, kind, options);
+    ck_assert_double_gt(
+        relative_error(values_of(sparse.weights), values_of(dense), fg_count(dense)), 0.1);
+    expect_close("the weights", finish(sparse).weights, values_of(dense));
+    ck_assert_ptr_nonnull(fg_kernel_variant(sparse.fg, "touch"));
 }
 
 START_TEST(test_events_never_reach_training) {
@@ -131,7 +153,8 @@ START_TEST(training_stops_when_patience_runs_out) {
 // A model that only looks at its batches. Each event's item is its own number.
 typedef struct {
     fg_tensor weight;
-    int *as_input;
+    int *as_input, *as_first;
+    int max_len;
 } Spy;
 
 static fg_tensor spy_on(void *state, const fg_batch *batch) {
@@ -147,26 +170,73 @@ static fg_tensor spy_on(void *state, const fg_batch *batch) {
         if (n == BATCH) continue;
         ck_assert(positions[row] == (double)row - offsets[n]);
         ck_assert(k_time[row] == items[row] && q_time[row] == targets[row]);
+        ck_assert(positions[row] < spy->max_len);
         spy->as_input[(int)items[row]]++;
+        spy->as_first[(int)items[row]] += positions[row] == 0;
     }
     return fg_sum(spy->weight);
 }
 
-START_TEST(an_epoch_shows_each_window_once) {
-    Histories h = random_histories();
+static Spy spy_on_epochs(int backend, Histories h, fg_train_options options) {
     h.data.items = h.data.events;
     for (int64_t event = 0; event < h.data.events; event++) h.items[event] = h.times[event] = event;
-    fg_parameters *set = fg_parameters_new(open_backend(_i));
+    fg_parameters *set = fg_parameters_new(open_backend(backend));
     Spy spy = {fg_parameter(set, "w", fg_shape1(1), (fg_init){0}),
-               test_memory(h.data.events, sizeof(int))};
-    fg_train_options options = {FG_SPLIT_LAST, MAX_LEN, BATCH, 2, .no_graphs = true};
+               test_memory(h.data.events, sizeof(int)), test_memory(h.data.events, sizeof(int)),
+               options.max_len};
+    options.no_graphs = true;
     finish((Run){.trainer = fg_trainer_new((fg_model){&spy, set, spy_on}, &h.data, options)});
+    return spy;
+}
+
+START_TEST(an_epoch_shows_each_window_once) {
+    Histories h = random_histories();
+    Spy spy = spy_on_epochs(_i, h, (fg_train_options){FG_SPLIT_LAST, MAX_LEN, BATCH, 2});
     for (int64_t user = 0; user < USERS; user++)
         for (int64_t event = h.data.user_starts[user]; event < h.data.user_starts[user + 1];
              event++) {
             int64_t from_end = h.data.user_starts[user + 1] - event;
             ck_assert_int_eq(spy.as_input[event], from_end > 2 && from_end <= 2 + MAX_LEN ? 2 : 0);
         }
+}
+
+START_TEST(whole_histories_are_cut_anew_each_epoch) {
+    enum { EPOCHS = 4, WINDOW = 7 };
+    Histories h = random_histories();
+    Spy spy = spy_on_epochs(
+        _i, h, (fg_train_options){FG_SPLIT_LAST, WINDOW, BATCH, EPOCHS, .whole_history = true});
+    int moved = 0;
+    for (int64_t user = 0; user < USERS; user++) {
+        int64_t begin = h.data.user_starts[user], end = h.data.user_starts[user + 1], windows = 0;
+        for (int64_t event = begin; event < end; event++) {
+            ck_assert_int_eq(spy.as_input[event], end - event > 2 ? EPOCHS : 0);
+            windows += spy.as_first[event];
+            moved += spy.as_first[event] % EPOCHS != 0;
+        }
+        ck_assert_int_eq(windows, EPOCHS * ((end - begin - 2 + WINDOW - 1) / WINDOW));
+    }
+    ck_assert_int_gt(moved, USERS);
+}
+
+static fg_tensor own_sum(void *weight, const fg_batch *batch) {
+    (void)batch;
+    return fg_sum(*(fg_tensor *)weight);
+}
+
+// The gradient is always 1, so each step moves the weight by the rate. There are 2 * 3 of them.
+START_TEST(the_rate_warms_up_and_decays) {
+    const double rates[] = {1 / 3.0, (2 + sqrt(3)) / 6, 0.75, 0.5, 0.25, (2 - sqrt(3)) / 4};
+    Histories h = random_histories();
+    fg_parameters *set = fg_parameters_new(open_backend(_i));
+    fg_tensor weight = fg_parameter(set, "w", fg_shape1(1), (fg_init){0});
+    fg_train_options options = {FG_SPLIT_LAST,           MAX_LEN, BATCH, 2, {1}, .warmup = 3,
+                                .decay = FG_DECAY_COSINE};
+    fg_trainer *trainer = fg_trainer_new((fg_model){&weight, set, own_sum}, &h.data, options);
+    for (int step = 0; step < 6; step++) {
+        double before = fg_item(weight);
+        ck_assert(fg_train_step(trainer) == (step < 5));
+        ck_assert_double_eq_tol(before - fg_item(weight), rates[step], 1e-4);
+    }
 }
 
 START_TEST(memory_is_flat_from_step_to_step) {
@@ -189,14 +259,16 @@ START_TEST(bad_data_and_a_lost_loss_are_named) {
     expect_error(start(CPU_F32, &too_short, (fg_train_options){0}).fg, "nothing to train on");
 }
 
-static void expect_to_beat_markov(int backend) {
+static void expect_to_beat_markov(int backend, fg_loss_kind loss) {
     fg_config config = config_for(backend);
     config.debug_memory = false;
     config.threads = 2;
     fg_context *fg = open_with(config);
     const fg_data *data = fg_data_generate(fg);
     fg_model model =
-        fg_recommender(fg, (fg_recommender_options){data->items, 32, 1, .negatives = 16});
+        fg_recommender(fg, (fg_recommender_options){
+                               data->items, 32, 1, .negatives = loss == FG_SHARED_SOFTMAX ? 0 : 16,
+                               .loss = loss, .sparse = loss == FG_SHARED_SOFTMAX});
     fg_train_options options = {FG_SPLIT_LAST, .epochs = 16, .adamw.learning_rate = 0.01};
     Run run = finish((Run){fg, fg_trainer_new(model, data, options)});
     ck_assert_double_gt(fg_test(run.trainer).hr,
@@ -204,22 +276,25 @@ static void expect_to_beat_markov(int backend) {
 }
 
 START_TEST(f32_learns_the_generated_set) {
-    expect_to_beat_markov(CPU_F32);
+    expect_to_beat_markov(CPU_F32, FG_SAMPLED_SOFTMAX);
 }
 
-START_TEST(bf16_learns_the_generated_set) {
-    expect_to_beat_markov(CUDA_BF16);
+START_TEST(bf16_learns_the_generated_set_with_each_loss) {
+    for (int loss = 0; loss <= FG_FULL_SOFTMAX; loss++) expect_to_beat_markov(CUDA_BF16, loss);
 }
 
 void train_trainer_tests(Tests *tests) {
     add_on_backends(tests, graphs_and_evaluation_change_no_weight);
+    add_on_backends(tests, a_sparse_step_that_meets_every_item_is_a_dense_one);
     add_on_backends(tests, test_events_never_reach_training);
     add_on_backends(tests, the_best_validated_epoch_is_kept);
     add_on_backends(tests, events_after_the_cut_never_reach_training);
     add_on_cpu(tests, training_stops_when_patience_runs_out);
     add_on_backends(tests, an_epoch_shows_each_window_once);
+    add_on_backends(tests, whole_histories_are_cut_anew_each_epoch);
+    add_on_backends(tests, the_rate_warms_up_and_decays);
     add_on_backends(tests, memory_is_flat_from_step_to_step);
     add_on_cpu(tests, bad_data_and_a_lost_loss_are_named);
     add_on_cpu(tests, f32_learns_the_generated_set);
-    add_on_gpu(tests, bf16_learns_the_generated_set);
+    add_on_gpu(tests, bf16_learns_the_generated_set_with_each_loss);
 }

@@ -21,6 +21,8 @@ typedef struct {
 static const char *const SPLITS[] = {"valid", "last", "time", NULL};
 static const char *const DTYPES[] = {"f32", "f64", "bf16", NULL};
 static const char *const LAYERS[] = {"hstu", "hstu-production", "lite-mla", "gdn", "kda", NULL};
+static const char *const LOSSES[] = {"sampled", "shared", "full", NULL};
+static const char *const DECAYS[] = {"none", "cosine", NULL};
 
 #define AT(member) offsetof(RunConfig, member)
 
@@ -36,13 +38,18 @@ static const Field FIELDS[] = {
     {"model", "time_bias", AT(settings.model.time_bias), BOOL},
     {"model", "negatives", AT(settings.model.negatives), INT},
     {"model", "temperature", AT(settings.model.temperature), REAL},
+    {"model", "loss", AT(settings.model.loss), CHOICE, .choices = LOSSES},
+    {"model", "sparse", AT(settings.model.sparse), BOOL},
     {"training", "split", AT(settings.training.split), CHOICE, .choices = SPLITS},
     {"training", "test_share", AT(settings.training.test_share), REAL},
     {"training", "keep_seen", AT(settings.training.keep_seen), BOOL},
     {"training", "batch", AT(settings.training.batch), INT},
+    {"training", "whole_history", AT(settings.training.whole_history), BOOL},
     {"training", "epochs", AT(settings.training.epochs), INT, .may_change = true},
     {"training", "patience", AT(settings.training.patience), INT, .may_change = true},
     {"training", "learning_rate", AT(settings.training.adamw.learning_rate), REAL},
+    {"training", "warmup", AT(settings.training.warmup), INT},
+    {"training", "decay", AT(settings.training.decay), CHOICE, .choices = DECAYS},
     {"training", "beta1", AT(settings.training.adamw.beta1), REAL},
     {"training", "beta2", AT(settings.training.adamw.beta2), REAL},
     {"training", "eps", AT(settings.training.adamw.eps), REAL},

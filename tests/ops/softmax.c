@@ -1,0 +1,119 @@
+// The softmax losses whose rows share their classes, and the draw of shared negatives.
+#include "tests/support.h"
+
+// Both logits are 0 but for the bias, so the chances are 1/4 and 3/4.
+START_TEST(one_row_by_hand) {
+    fg_context *fg = open_backend(_i);
+    fg_tensor x = leaf_of(fg, fg_shape2(2, 2), (double[]){1, 2, 5, 5});
+    fg_tensor table = leaf_of(fg, fg_shape2(2, 2), (double[]){2, -1, -4, 2});
+    fg_tensor bias = fg_full(fg, fg_wide(fg_dtype_of(x)), fg_shape1(2), 0);
+    fg_fill(fg_slice(bias, 0, 1, 1), log(3));
+    bias = fg_require_grad(bias);
+    fg_tensor loss =
+        fg_softmax_loss(x, table, bias, fg_integers(fg, fg_shape1(2), (int64_t[]){0, -1}));
+    expect_close("loss", loss, (double[]){log(4)});
+    fg_backward(fg_scale(loss, 4));
+    expect_close("dx", fg_grad(x), (double[]){-18, 9, 0, 0});
+    expect_close("d_table", fg_grad(table), (double[]){-3, -6, 3, 6});
+    expect_close("d_bias", fg_grad(bias), (double[]){-3, 3});
+    fg_softmax_loss(x, table, bias, fg_integers(fg, fg_shape1(2), (int64_t[]){0, 2}));
+    expect_error(fg, "softmax_loss: targets[1] is 2, outside -1 to 1");
+}
+
+typedef struct {
+    fg_tensor x, table, targets;
+} Problem;
+
+// Half of the targets are among the first three items, and a few rows have none.
+static Problem drawn(fg_context *fg, int64_t rows, int64_t items) {
+    enum { DIM = 8 };
+    uint64_t state = 5;
+    int64_t *targets = test_memory(rows, sizeof *targets);
+    for (int64_t row = 0; row < rows; row++)
+        targets[row] = row % 2 ? pick(&state, -1, 2) : pick(&state, 0, items - 1);
+    return (Problem){fg_require_grad(fg_scale(exact_normal(fg, fg_shape2(rows, DIM)), 0.25)),
+                     fg_require_grad(exact_normal(fg, fg_shape2(items, DIM))),
+                     fg_integers(fg, fg_shape1(rows), targets)};
+}
+
+static void expect_plain_ops_agree(Problem p, fg_tensor loss) {
+    fg_context *exact = open_backend(CPU_F64);
+    fg_tensor x = fg_require_grad(moved_to(exact, p.x));
+    fg_tensor table = fg_require_grad(moved_to(exact, p.table));
+    fg_tensor wanted =
+        fg_cross_entropy(fg_linear(x, table, fg_absent()), moved_to(exact, p.targets));
+    expect_close("loss", loss, values_of(wanted));
+    fg_backward(wanted);
+    fg_backward(loss);
+    expect_close("dx", fg_grad(p.x), values_of(fg_grad(x)));
+    expect_close("d_table", fg_grad(p.table), values_of(fg_grad(table)));
+}
+
+START_TEST(blocks_of_rows_add_up_to_the_plain_loss) {
+    Problem p = drawn(open_backend(_i), 500, 1500);
+    expect_plain_ops_agree(p, fg_softmax_loss(p.x, p.table, fg_absent(), p.targets));
+}
+
+START_TEST(logits_are_never_all_in_memory) {
+    enum { ROWS = 4000, ITEMS = 1000 };
+    fg_context *fg = open_backend(CPU_F32);
+    Problem p = drawn(fg, ROWS, ITEMS);
+    fg_backward(fg_softmax_loss(p.x, p.table, fg_absent(), p.targets));
+    ck_assert_uint_lt(fg_memory_use(fg).peak, sizeof(float) * ROWS * ITEMS / 4);
+}
+
+static fg_tensor shared_loss(Problem p, fg_candidates c) {
+    return fg_shared_softmax(p.x, fg_embedding(p.table, c.positives),
+                             fg_embedding(p.table, c.negatives), c);
+}
+
+START_TEST(with_every_item_as_a_negative_it_is_the_full_loss) {
+    enum { ITEMS = 1500 };
+    fg_context *fg = open_backend(_i);
+    Problem p = drawn(fg, 500, ITEMS);
+    int64_t items[ITEMS];
+    for (int i = 0; i < ITEMS; i++) items[i] = ITEMS - 1 - i;
+    fg_candidates c = fg_draw_candidates(p.targets, ITEMS, 1);
+    c.negatives = fg_integers(fg, fg_shape1(ITEMS), items);
+    c.bias = fg_absent();
+    expect_plain_ops_agree(p, shared_loss(p, c));
+}
+
+// Of the draws from the batch, a quarter meet item 1, half item 3, and a quarter no target.
+START_TEST(negatives_come_as_often_as_their_bias_says) {
+    enum { COUNT = 16000 };
+    static const double chances[] = {5 / 32.0, 9 / 32.0, 5 / 32.0, 13 / 32.0};
+    fg_context *fg = open_backend(_i);
+    fg_tensor targets = fg_integers(fg, fg_shape1(4), (int64_t[]){3, -1, 1, 3});
+    fg_candidates c = fg_draw_candidates(targets, 4, COUNT);
+    expect_exactly("positives", c.positives, (double[]){3, 0, 1, 3});
+    const double *negatives = values_of(c.negatives), *bias = values_of(c.bias);
+    double counts[4] = {0}, worst = 0;
+    for (int n = 0; n < COUNT; n++) {
+        counts[(int)negatives[n]]++;
+        worst = fmax(worst, fabs(bias[n] + log(COUNT * chances[(int)negatives[n]])));
+    }
+    ck_assert_double_lt(worst, 1e-5);
+    for (int i = 0; i < 4; i++) // four standard errors
+        ck_assert_double_eq_tol(counts[i] / COUNT, chances[i], 0.016);
+    ck_assert(!same_bits(fg_draw_candidates(targets, 4, COUNT).negatives, c.negatives));
+    fg_draw_candidates(targets, 3, 1);
+    expect_error(fg, "is 3, outside -1 to 2: each is an item, or -1");
+}
+
+START_TEST(corrected_negatives_estimate_the_full_loss) {
+    fg_context *fg = open_backend(_i);
+    Problem p = drawn(fg, 60, 40);
+    double full = fg_item(fg_softmax_loss(p.x, p.table, fg_absent(), p.targets));
+    fg_candidates c = fg_draw_candidates(p.targets, 40, 10000);
+    ck_assert_double_eq_tol(fg_item(shared_loss(p, c)), full, 0.02);
+}
+
+void ops_softmax_tests(Tests *tests) {
+    add_on_backends(tests, one_row_by_hand);
+    add_on_backends(tests, blocks_of_rows_add_up_to_the_plain_loss);
+    add_on_cpu(tests, logits_are_never_all_in_memory);
+    add_on_backends(tests, with_every_item_as_a_negative_it_is_the_full_loss);
+    add_on_backends(tests, negatives_come_as_often_as_their_bias_says);
+    add_on_backends(tests, corrected_negatives_estimate_the_full_loss);
+}
