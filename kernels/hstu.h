@@ -1,18 +1,20 @@
-// HSTU attention. For each sequence and head, with N = max_seq_len:
+// HSTU attention, as docs/derivations/hstu.md derives it. For each sequence and head, with
+// N = max_seq_len:
 //
-//   s_ij  = alpha * q_i . k_j + pos_bias[j - i + N - 1] + time_bias[bucket(|q_time_i - k_time_j|)]
-//   p_ij  = silu(s_ij) / N where token i sees token j, and 0 elsewhere
-//   out_i = sum over j of p_ij v_j
+//   s_ij  = alpha * q_i . k_j + pos_bias[j - i + N - 1]
+//           + time_bias[bucket(|q_time_i - k_time_j|)]                   (4.1)
+//   p_ij  = silu(s_ij) / N where token i sees token j, and 0 elsewhere   (4.2)
+//   out_i = sum over j of p_ij v_j                                       (4.2)
 //
 // No row is normalised, so tiles of p are independent and forward saves nothing. Backward
 // recomputes s a tile at a time:
 //
-//   ds_ij = (d_out_i . v_j) * silu'(s_ij) / N where i sees j
-//   dv_j  = sum over i of p_ij d_out_i
-//   dq_i  = alpha * sum over j of ds_ij k_j
-//   dk_j  = alpha * sum over i of ds_ij q_i
+//   ds_ij = (d_out_i . v_j) * silu'(s_ij) / N where i sees j             (4.4)
+//   dv_j  = sum over i of p_ij d_out_i                                   (4.4)
+//   dq_i  = alpha * sum over j of ds_ij k_j                              (4.5)
+//   dk_j  = alpha * sum over i of ds_ij q_i                              (4.5)
 //
-// and each entry of a bias table gets the sum of the ds_ij that it went into.
+// and each entry of a bias table gets the sum of the ds_ij that it went into (4.6).
 #ifndef KERNELS_HSTU_H
 #define KERNELS_HSTU_H
 

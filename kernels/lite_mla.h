@@ -1,14 +1,16 @@
-// LiteMLA's attention. For each sequence and head, with q and k after their ReLU, v' = [v, 1], and
-// sums over the tokens j that token i sees:
+// LiteMLA's attention, as docs/derivations/lite_mla.md derives it. For each sequence and head, with
+// q and k after their ReLU, v' = [v, 1], and sums over the tokens j that token i sees:
 //
-//   [n_i, t_i] = sum of (q_i . k_j) v'_j      scale_i = 1 / (t_i + eps)      out_i = scale_i n_i
+//   [m_i, t_i] = sum of (q_i . k_j) v'_j                   (3.3)
+//   scale_i = 1 / (t_i + eps),  out_i = scale_i m_i        (3.2)
 //
-// With shift_i = -d_out_i . out_i and g' = [d_out, shift], each gradient has the same form. Here
-// the last two sum over the tokens i that see j, and ReLU's slope is left out:
+// Each gradient has the same form. Here the last two sum over the tokens i that see j, and ReLU's
+// slope is left out:
 //
-//   dq_i = scale_i * sum of (g'_i . v'_j) k_j
-//   dk_j = sum of (v'_j . g'_i) scale_i q_i
-//   dv_j = sum of (k_j . scale_i q_i) d_out_i
+//   shift_i = -d_out_i . out_i,  g' = [d_out, shift]       (3.6)
+//   dq_i = scale_i * sum of (g'_i . v'_j) k_j              (3.7)
+//   dk_j = sum of (v'_j . g'_i) scale_i q_i                (3.8)
+//   dv_j = sum of (k_j . scale_i q_i) d_out_i              (3.9)
 //
 // So each of these four passes gives a token the sum of (own . other) mixed, which is linear in its
 // own vector. The other tokens enter only through a summary, a matrix [size + 1, size]: the sum of

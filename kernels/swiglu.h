@@ -1,9 +1,9 @@
 // The step between SwiGLU's products. With a and b the two halves of a row of `packed`, each plus
-// its bias:
+// its bias, and the numbers of docs/derivations/swiglu.md:
 //
-//   hidden = silu(a) * b
-//   da     = d_hidden * b * silu'(a)
-//   db     = d_hidden * silu(a)
+//   hidden = silu(a) * b                 (2.2)
+//   da     = d_hidden * b * silu'(a)     (2.7)
+//   db     = d_hidden * silu(a)          (2.7)
 //
 // The biases are added here rather than by the product, which spares a pass over its result.
 #ifndef KERNELS_SWIGLU_H

@@ -1,4 +1,4 @@
-// hstu_output: x + Linear(dropout(silu_u * LayerNorm(attention))).
+// hstu_output: x + Linear(dropout(silu_u * LayerNorm(attention))), which is (4.12).
 //
 // Forward keeps the norm's statistics and the product's operand. One kernel does the norm with its
 // gate, the product adds the bias and x, and x's gradient is the cotangent itself.
@@ -48,6 +48,7 @@ static void forward(fg_node *node) {
     fg_project(node, describe_projection(node, norm.y), fg_input(node, X), fg_output(node, 0));
 }
 
+// Equation (4.13), and then (4.9).
 static void backward(fg_node *node) {
     NormBackwardArgs norm = {.forward = describe_norm(node),
                              .dx = fg_gradient(node, ATTENTION),

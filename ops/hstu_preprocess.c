@@ -1,4 +1,4 @@
-// hstu_preprocess_attention: LayerNorm, the projection to u, v, q and k, and attention.
+// hstu_preprocess_attention: LayerNorm, the projection to u, v, q and k (4.10), and attention.
 //
 // Forward keeps the norm's statistics, its output and the projection; a recompute switch drops one
 // of the last two, and backward then makes it with the same kernels, so to the same bits. Backward
@@ -98,6 +98,7 @@ static void forward(fg_node *node) {
     fg_attend(node, attention_inputs(node, uvqk), fg_output(node, OUT));
 }
 
+// [du, dv, dq, dk] of (4.11).
 static fg_rows packed_gradient(fg_node *node, fg_rows uvqk) {
     fg_rows d_uvqk = new_rows(node, fg_size(node, 'W')), d_vqk = after_u(node, d_uvqk);
     map_rows(node, MAP_SILU_SLOPE, uvqk, fg_cotangent(node, SILU_U), d_uvqk, fg_size(node, 'U'));

@@ -35,7 +35,7 @@ static SwigluArgs describe_gate(fg_node *node) {
                         .width = width};
 }
 
-// From x, by w1, w2 or w12.
+// From x, by w1, w2 or w12: (2.1), less the biases.
 static Projection widening(fg_node *node, int weight) {
     return (Projection){fg_input(node, X),
                         weight,
@@ -77,6 +77,7 @@ static void gate_backward(fg_node *node, SwigluArgs gate) {
                        fg_gradient(node, B2));
 }
 
+// The two products of (2.8).
 static void widening_backward(fg_node *node, fg_rows d_packed) {
     bool packed = fg_has_input(node, W12);
     fg_rows dx = fg_gradient(node, X);
@@ -87,7 +88,7 @@ static void widening_backward(fg_node *node, fg_rows d_packed) {
                         dx);
 }
 
-// d_hidden = dy w3 comes first, since w3's own gradient must wait for the hidden value.
+// Of (2.6), d_hidden = dy w3 comes first, since w3's own gradient must wait for the hidden value.
 static void backward(fg_node *node) {
     SwigluArgs gate = describe_gate(node);
     fg_rows dy = fg_cotangent(node, 0);

@@ -1,5 +1,6 @@
 // The tape is a list of nodes, newest first. Every consumer of a value is newer than its producer,
 // so one walk down the list meets each node after all gradients for its outputs have arrived.
+// Running a node is equation (1.2) of docs/derivations/tape.md.
 #include "context.h"
 #include "node.h"
 #include <fusegrad/tape.h>

@@ -6,7 +6,8 @@ set(gpu_suites
   ops/delta ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random ops/swiglu
   models/layers train/metrics train/optimizer train/run train/trainer)
 set(suites ${gpu_suites}
-  runtime/gradcheck runtime/safetensors train/data cli/commands cli/runs)
+  runtime/gradcheck runtime/safetensors train/data cli/commands cli/runs
+  docs/equations docs/examples)
 
 set(declarations "")
 set(rows "")
@@ -24,7 +25,7 @@ configure_file(suites.c.in suites.c @ONLY)
 
 list(TRANSFORM suites APPEND .c OUTPUT_VARIABLE sources)
 fusegrad_program(tests main.c support.c ${sources} ${CMAKE_CURRENT_BINARY_DIR}/suites.c)
-target_sources(tests PRIVATE cli/shell.c)
+target_sources(tests PRIVATE cli/shell.c docs/page.c)
 target_compile_definitions(tests PRIVATE FUSEGRAD_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 fusegrad_sees(tests tests runtime kernels ops)
 target_link_libraries(tests PRIVATE PkgConfig::Check PkgConfig::Jansson ZLIB::ZLIB)

@@ -87,7 +87,7 @@ static void find_buckets(const Head *head, int query, Tile tile, uint8_t *bucket
     }
 }
 
-// Turns a row of q . k into s. With a time bias, also gives each key's bucket.
+// Turns a row of q . k into s (4.1). With a time bias, also gives each key's bucket.
 static void finish_scores(const Head *head, int query, Tile tile, real *scores, uint8_t *buckets) {
     const HstuArgs *a = head->args;
     const real *pos_bias = a->pos_bias, *time_bias = a->time_bias;
@@ -99,7 +99,7 @@ static void finish_scores(const Head *head, int query, Tile tile, real *scores, 
     for (int j = 0; j < tile.keys; j++) scores[j] += time_bias[buckets[j]];
 }
 
-// s becomes p.
+// s becomes p (4.2).
 static void weigh_row(const Head *head, int query, Tile tile, real *scores) {
     HstuMask mask = head->mask;
     real share = 1 / (real)head->args->max_seq_len;
@@ -130,7 +130,7 @@ static void forward_head(Head head, Panel scores) {
     unpack(&head, a->out, out, a->hidden_dim);
 }
 
-// s becomes p, and d_out . v becomes ds.
+// s becomes p, and d_out . v becomes ds (4.4).
 static void differentiate_row(const Head *head, int query, Tile tile, real *scores, real *slopes) {
     HstuMask mask = head->mask;
     real share = 1 / (real)head->args->max_seq_len;
@@ -145,6 +145,7 @@ static void differentiate_row(const Head *head, int query, Tile tile, real *scor
     }
 }
 
+// A row's share of (4.6).
 static void add_bias_gradients(const HstuArgs *a, int query, Tile tile, const real *slopes,
                                const uint8_t *buckets, real *partial) {
     if (a->pos_bias) put_row(partial + pos_index(a, query, tile.key), slopes, tile.keys, true);

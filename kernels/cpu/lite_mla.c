@@ -56,12 +56,14 @@ static void load(const LiteMlaArgs *a, MlaOperand operand, MlaRows chunk, Panel 
     }
 }
 
+// The last column of g' in (3.6).
 static void find_shifts(const LiteMlaArgs *a, MlaRows chunk) {
     for (int64_t i = 0; i < chunk.length; i++)
         *statistic(a, a->shifts, chunk, i) =
             -dot(head_row(a, a->d_out, 0, chunk, i), head_row(a, a->out, 0, chunk, i), a->size);
 }
 
+// The span's share of S in (3.3), or in backward of R in (3.8).
 static void summarise(const LiteMlaArgs *a, MlaRows span, bool backward) {
     Space space = thread_space(a);
     Panel summary = {(real *)(backward ? a->d_summaries : a->summaries) + span.summary,
@@ -95,7 +97,7 @@ static void add_up(const LiteMlaArgs *a, MlaRows sequence, bool backward) {
     if (!a->causal) put_row(first, total, size, false);
 }
 
-// result += masked(own other^T) mixed, within the chunk.
+// result += masked(own other^T) mixed, within the chunk: the triangles of (3.10) and (3.11).
 static void add_own_chunk(const LiteMlaArgs *a, MlaPass pass, MlaRows chunk, Space space) {
     MlaRoles roles = mla_roles(pass);
     int64_t length = chunk.length, depth = width_of(a, roles.own);
@@ -113,6 +115,7 @@ static void add_own_chunk(const LiteMlaArgs *a, MlaPass pass, MlaRows chunk, Spa
              length, true);
 }
 
+// The division in (3.2).
 static void store_output(const LiteMlaArgs *a, MlaRows chunk, int64_t i, const real *sums) {
     real scale = 1 / (sums[a->size] + (real)a->eps), *out = head_row(a, a->out, 0, chunk, i);
     *statistic(a, a->scales, chunk, i) = scale;

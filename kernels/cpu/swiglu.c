@@ -23,6 +23,7 @@ static Piece piece_at(const SwigluArgs *args, int64_t row, int64_t column) {
                    .count = smaller(SLAB, args->width - column)};
 }
 
+// Equation (2.2).
 static void gate(Piece p) {
 #pragma omp simd
     for (int64_t i = 0; i < p.count; i++) {
@@ -31,6 +32,7 @@ static void gate(Piece p) {
     }
 }
 
+// Equation (2.7), and (2.2) again.
 static void differentiate(Piece p) {
 #pragma omp simd
     for (int64_t i = 0; i < p.count; i++) {

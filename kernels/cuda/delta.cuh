@@ -1,6 +1,6 @@
 // What the delta rule's CUDA kernels share. A block of four warps takes one chunk of one value
 // head, and walks heads of any size in slabs of 64 columns, so that every operand is a 64 x 64
-// square.
+// square. Equations are cited from docs/derivations/kda.md and gated_delta_rule.md.
 #ifndef KERNELS_CUDA_DELTA_CUH
 #define KERNELS_CUDA_DELTA_CUH
 

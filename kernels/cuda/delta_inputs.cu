@@ -26,6 +26,7 @@ __device__ void zero_spare_rows(const DeltaSizes &s, fg_rows rows, int64_t width
                      [&](int64_t row, int64_t column) { put(rows, used + row, column, 0); });
 }
 
+// Equation (6.2), and the forward half of (6.24).
 __global__ void inputs_kernel(const __grid_constant__ DeltaArgs a) {
     const DeltaSizes &s = a.sizes;
     for_each_element(s.chunking.capacity, s.value_heads * s.gate_dim,
@@ -49,7 +50,8 @@ void inputs(const void *arguments, fg_queue *queue) {
     launch(inputs_kernel, a.sizes.chunking.rows * a.sizes.value_heads * WARP, queue, a);
 }
 
-// Sums each key head's value heads, and goes back through y = x f: dx = f (dy - x f^2 (x . dy)).
+// Sums each key head's value heads, and goes back through y = x f by (6.24):
+// dx = f (dy - x f^2 (x . dy)).
 __device__ void gather_heads(const DeltaArgs &a, fg_rows given, fg_rows by_value_head, fg_rows to) {
     const DeltaSizes &s = a.sizes;
     int width = s.key_dim, group = s.value_heads / s.heads;
@@ -69,6 +71,7 @@ __device__ void gather_heads(const DeltaArgs &a, fg_rows given, fg_rows by_value
     zero_spare_rows(s, to, s.heads * width);
 }
 
+// A head's one gate gets the sum over its channels (5.9).
 __device__ void gather_gates(const DeltaSizes &s, fg_rows by_channel, fg_rows to) {
     int64_t used = used_rows(&s.chunking);
     for_each_row(to.data ? s.chunking.rows * s.value_heads : 0, [&](int64_t index) {

@@ -1,11 +1,12 @@
-// The decayed products within a chunk, P and M, as matrix products that are right for any gates.
+// The decayed products within a chunk, P and M of (6.4), as matrix products that are right for any
+// gates.
 //
 // For tokens j < i and any token p from j to i, exp(G_i - G_j) = exp(G_i - G_p) exp(G_p - G_j), and
-// neither factor exceeds 1. Halve the chunk again and again: each pair is parted by exactly one
-// cut, and takes the token before that cut as p. So at each level of halving, every token has one
-// factor, and one product of the scaled rows gives all pairs that part there. Level 0 is the
+// neither factor exceeds 1 (6.10). Halve the chunk again and again: each pair is parted by exactly
+// one cut, and takes the token before that cut as p. So at each level of halving, every token has
+// one factor, and one product of the scaled rows gives all pairs that part there. Level 0 is the
 // diagonal. With one gate for a head, the decay comes out of the sum over channels, and level 0
-// does the whole triangle.
+// does the whole triangle: (5.7) and (5.8).
 #include "delta.cuh"
 
 namespace {
@@ -92,8 +93,8 @@ struct SlabGradients {
     Sums dq, dk, d_sums;
 };
 
-// dG uses the rounded rows, so that a pair adds at its later token just what it takes at its
-// earlier.
+// A level's share of (6.21) and (6.22). dG uses the rounded rows, so that a pair adds at its later
+// token just what it takes at its earlier.
 __device__ void add_level(Level level, const BackwardShared &shared, SlabGradients &to) {
     const ScaledRows &rows = shared.rows;
     Sums dq = {}, later = {}, earlier = {};
@@ -111,7 +112,8 @@ __device__ void add_level(Level level, const BackwardShared &shared, SlabGradien
     });
 }
 
-// A gate is in the sums of its own token and all later ones, so dg is dG summed from the end.
+// Adds the parts (6.23). A gate is in the sums of its own token and all later ones, so dg is dG
+// summed from the end.
 __device__ void store_slab(const DeltaArgs &a, const Task &task, int channel,
                            const SlabGradients &from, WideSquare &d_sums) {
     int width = a.sizes.key_dim;

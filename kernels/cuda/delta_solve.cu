@@ -38,6 +38,7 @@ __device__ void solve_slab(ForwardShared &shared, Part<real> to, Entry entry) {
     __syncthreads();
 }
 
+// Equations (6.5) and (6.7).
 __global__ void __launch_bounds__(THREADS) solve_kernel(const __grid_constant__ DeltaArgs a) {
     auto &shared = shared_memory<ForwardShared>();
     Task task(a.sizes, blockIdx.x);
@@ -91,7 +92,7 @@ struct RowSums {
     }
 };
 
-// T^T * a slab.
+// T^T * a slab, for r and z in (6.18).
 __device__ Sums solve_across(BackwardShared &shared, Part<real> slab) {
     Sums solved = {};
     fetch(shared.rows, slab);
@@ -123,6 +124,7 @@ __device__ Sums values_backward(const DeltaArgs &a, const Task &task, BackwardSh
     return r_dot_u;
 }
 
+// Equation (6.19). dM replaces M, and the part of dk replaces dw.
 __global__ void __launch_bounds__(THREADS)
     solve_backward_kernel(const __grid_constant__ DeltaArgs a) {
     auto &shared = shared_memory<BackwardShared>();

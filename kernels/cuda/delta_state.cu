@@ -55,6 +55,7 @@ __device__ void write_state(const DeltaScanArgs &a, const Task &task, ScanShared
     }
 }
 
+// Equation (6.8), or if reversed, (6.13).
 __global__ void __launch_bounds__(THREADS) scan_kernel(const __grid_constant__ DeltaScanArgs a) {
     auto &shared = shared_memory<ScanShared>();
     const DeltaSizes &s = a.sizes;
@@ -93,7 +94,7 @@ struct Operands {
     Square left, right, p;
 };
 
-// A block to a slab of the value's columns.
+// Equation (6.9), a block to a slab of the value's columns.
 __global__ void __launch_bounds__(THREADS) output_kernel(const __grid_constant__ DeltaArgs a) {
     auto &shared = shared_memory<Operands>();
     int key_dim = a.sizes.key_dim, value_dim = a.sizes.value_dim,
@@ -122,6 +123,7 @@ void output(const void *arguments, fg_queue *queue) {
     launch_tasks(output_kernel, blocks, offsetof(Operands, p), a, queue);
 }
 
+// Equation (6.12) times the scale, and the two terms of (6.13) that hold d_o.
 __global__ void __launch_bounds__(THREADS)
     output_backward_kernel(const __grid_constant__ DeltaArgs a) {
     auto &shared = shared_memory<Operands>();
@@ -167,8 +169,8 @@ union DqkwgShared {
     } dg;
 };
 
-// Half the threads sum q dq from the end. The others sum k dk from the start, after
-// `through_state`.
+// The sums of (6.16). Half the threads sum q dq from the end. The others sum k dk from the start,
+// after `through_state`.
 __device__ void sum_gate_terms(DqkwgShared &shared, float through_state) {
     int c = threadIdx.x % SIDE;
     if (threadIdx.x < SIDE) {
@@ -182,7 +184,7 @@ __device__ void sum_gate_terms(DqkwgShared &shared, float through_state) {
     }
 }
 
-// A block to a slab of channels.
+// Equations (6.14) to (6.16), a block to a slab of channels.
 __global__ void __launch_bounds__(THREADS) dqkwg_kernel(const __grid_constant__ DqkwgArgs a) {
     auto &shared = shared_memory<DqkwgShared>();
     auto &tiles = shared.tiles;

@@ -4,11 +4,11 @@
 // tiles on the other side; at each it forms a square of weights, and adds weights * (the other
 // side's rows) to its result:
 //
-//   result   owns      weights   times
-//   out      queries   p         v
-//   dq       queries   ds        k
-//   dv       keys      p^T       d_out
-//   dk       keys      ds^T      q
+//   result   owns      weights   times   equation
+//   out      queries   p         v       (4.2)
+//   dq       queries   ds        k       (4.5)
+//   dv       keys      p^T       d_out   (4.4)
+//   dk       keys      ds^T      q       (4.5)
 //
 // So one function serves all four, and no two blocks write the same row: there are no atomics.
 #include "hstu_bias.cuh"

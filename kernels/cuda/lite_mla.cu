@@ -13,7 +13,7 @@ struct Shared {
     float last[THREADS]; // a slab of a summary's last row, or partial sums of it
 };
 
-// Step 1.
+// Step 1: the shifts of (3.6), and each span's share of S in (3.3) or R in (3.8).
 
 __device__ void find_shifts(const LiteMlaArgs &a, const MlaRows &span) {
     for (int i = threadIdx.x; i < span.length; i += THREADS) {
@@ -110,7 +110,7 @@ __global__ void add_up_kernel(const __grid_constant__ LiteMlaArgs a, bool backwa
     });
 }
 
-// Step 3.
+// Step 3: equations (3.10) and (3.11), which in the plain form have no triangles.
 
 // A number for each of the two tokens that a lane's entries of a fragment belong to.
 struct PerToken {

@@ -17,7 +17,7 @@ struct Columns {
     }
 };
 
-// A thread to a pack.
+// Equation (2.2), a thread to a pack.
 __global__ void forward_kernel(SwigluArgs args) {
     for_each_element(args.rows, divide_up(args.width, PACK), [&](int64_t row, int64_t pack) {
         Columns columns(args, pack);
@@ -30,6 +30,7 @@ __global__ void forward_kernel(SwigluArgs args) {
     });
 }
 
+// Equation (2.7), and (2.2) again.
 __device__ void differentiate(const SwigluArgs &args, const Columns &columns, int64_t row,
                               Pack &da_sum, Pack &db_sum) {
     real *packed = row_of(args.packed, row) + columns.first;
