@@ -3,10 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { CACHE_LINE = 64, WORKSPACE_PER_THREAD = 1 << 20 };
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, WORKSPACE_PER_THREAD = 1 << 20 };
 
 typedef struct Launch {
     struct Launch *next;
@@ -18,9 +19,14 @@ typedef struct {
     Launch *first, **end;
 } Recording;
 
+// Huge pages, where the system grants them, spare a large tensor most of its misses in the TLB.
 static void *allocate(size_t bytes) {
     void *data = NULL;
-    return posix_memalign(&data, CACHE_LINE, bytes) == 0 ? data : NULL;
+    if (posix_memalign(&data, bytes < HUGE_PAGE ? CACHE_LINE : HUGE_PAGE, bytes) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= HUGE_PAGE) madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+    return data;
 }
 
 // Linux grants more than there is and kills the process later, so count against physical memory.

@@ -76,7 +76,7 @@ static inline Panel packed_across(Task *t, Panel from, int64_t rows, int64_t col
 static inline Panel scaled_rows(Task *t, Panel x, real factor, Panel by) {
     Panel panel = new_panel(t, t->length, x.stride);
     for (int64_t i = 0; i < t->length; i++)
-        scale_row(line(panel, i), factor * *line(by, i), line(x, i), x.stride);
+        put_scaled(line(panel, i), factor * *line(by, i), line(x, i), x.stride, false);
     return panel;
 }
 

@@ -17,7 +17,7 @@ static void load_decays(Task *t, fg_rows g) {
 
 static Panel packed_times(Task *t, Panel part, int64_t width, real factor) {
     Panel panel = packed(t, part, width);
-    scale_row(panel.data, factor, panel.data, t->length * panel.stride);
+    scale_row(panel.data, factor, t->length * panel.stride);
     return panel;
 }
 

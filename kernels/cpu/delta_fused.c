@@ -28,7 +28,7 @@ static void substitute(Panel sums, Factor m, Panel solved, Panel beta, int64_t r
 static void advance(const Task *t, Panel state, Panel keys, Panel values, int64_t rows) {
     const real *decay = line(t->since_start, t->length - 1);
     for (int64_t c = 0; c < t->sizes->key_dim; c++)
-        scale_row(line(state, c), decay[c], line(state, c), state.stride);
+        scale_row(line(state, c), decay[c], state.stride);
     multiply(state, across(keys), values, t->sizes->key_dim, t->sizes->value_dim, rows, true);
 }
 
@@ -76,7 +76,7 @@ static void through_values(const DeltaFusedArgs *a, Task t, Panel arriving, Pane
                width);
     fg_rows dv = a->call.gradients.v, d_beta = a->call.gradients.beta;
     for (int64_t i = 0; dv.data && i < length; i++)
-        (dv.add ? add_scaled : scale_row)(line(part_of(&t, dv, width), i), -1, line(de, i), width);
+        put_scaled(line(part_of(&t, dv, width), i), -1, line(de, i), width, dv.add);
     for (int64_t i = 0; d_beta.data && i < length; i++)
         put(line(part_of(&t, d_beta, 1), i), -dot(line(du, i), line(e, i), width), d_beta.add);
 }

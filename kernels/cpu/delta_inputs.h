@@ -9,9 +9,14 @@ static real unit_factor(const DeltaCall *a, const real *x) {
 }
 
 static Panel load_keys(const DeltaCall *a, Task *t, fg_rows given, real scale) {
-    Panel keys = packed(t, key_part_of(t, given), a->sizes.key_dim);
-    for (int64_t i = 0; i < t->length; i++)
-        scale_row(line(keys, i), scale * unit_factor(a, line(keys, i)), line(keys, i), keys.stride);
+    Panel keys = key_panel(t);
+    int64_t width = a->sizes.key_dim;
+    for (int64_t i = 0; i < t->length; i++) {
+        const real *x = line(key_part_of(t, given), i);
+        real factor = scale * unit_factor(a, x);
+        for (int64_t c = 0; c < width; c += LANES)
+            *vector_at(keys, i, c) = factor * load_vector(x, c, width);
+    }
     return keys;
 }
 
@@ -69,17 +74,14 @@ static void store_key_gradient(const DeltaCall *a, const Task *t, fg_rows given,
         const real *x = line(key_part_of(t, given), i);
         real *dy = line(d, i), *dx = line(key_part_of(t, to), i), factor = unit_factor(a, x);
         if (a->normalise) add_scaled(dy, -factor * factor * dot(x, dy, width), x, width);
-        (add ? add_scaled : scale_row)(dx, scale * factor, dy, width);
+        put_scaled(dx, scale * factor, dy, width, add);
     }
 }
 
 static void store_gate_gradient(const Task *t, Panel dg, fg_rows to) {
     int64_t gate_dim = t->sizes->gate_dim;
     for (int64_t i = 0; to.data && i < t->length; i++) {
-        vector sums = {0};
-        for (int64_t c = 0; gate_dim == 1 && c < dg.stride; c += LANES)
-            sums += *vector_at(dg, i, c);
-        real sum = sum_lanes(sums);
+        real sum = gate_dim == 1 ? sum_row(line(dg, i), dg.stride) : 0;
         put_row(line(part_of(t, to, gate_dim), i), gate_dim == 1 ? &sum : line(dg, i), gate_dim,
                 to.add);
     }

@@ -186,8 +186,8 @@ static void backward_head(const HstuBackwardArgs *b, Head head, Panel scores, re
             multiply(panel_from(dq, t.query, 0), ds, panel_from(k, t.key, 0), t.queries, attn,
                      t.keys, true);
     }
-    scale_row(dq.data, (real)a->alpha, dq.data, head.mask.length * dq.stride);
-    scale_row(dk.data, (real)a->alpha, dk.data, head.mask.length * dk.stride);
+    scale_row(dq.data, (real)a->alpha, head.mask.length * dq.stride);
+    scale_row(dk.data, (real)a->alpha, head.mask.length * dk.stride);
     store(&head, b->dq, dq, attn);
     store(&head, b->dk, dk, attn);
     store(&head, b->dv, dv, hidden);

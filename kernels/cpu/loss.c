@@ -1,5 +1,6 @@
 #include "kernels/loss.h"
 #include "normaliser.h"
+#include "panel.h"
 
 static void loss_mean(const void *arguments, fg_queue *queue) {
     (void)queue;
@@ -70,31 +71,60 @@ static void draw_negatives(const SampledSoftmaxArgs *a, int64_t row, int64_t *ne
             word_to_id(fg_philox(seed, number, first + (uint64_t)n / 4).word[n % 4], table_rows);
 }
 
-// pull = sum of slopes[j] * table[ids[j]], four rows at a time to spare loads and stores of the
-// sum.
+// Candidates are taken LANES at a time. The last group is filled up with its first one.
+typedef struct {
+    const real *rows[LANES];
+} Group;
+
+static inline Group group_at(const SampledSoftmaxArgs *a, const int64_t *ids, int64_t first) {
+    Group group;
+#pragma GCC unroll 16
+    for (int j = 0; j < LANES; j++)
+        group.rows[j] = row_of(a->table, ids[first + j < a->candidates ? first + j : first]);
+    return group;
+}
+
+// Lane j is x . rows[j]. One transposition sums all their lanes at once.
+static inline vector dots_with(const Group *group, const real *x, int64_t width) {
+    vector sums[LANES] = {0}, by_lane[LANES], dots = {0};
+    for (int64_t i = 0; i < width; i += LANES)
+#pragma GCC unroll 16
+        for (int j = 0; j < LANES; j++)
+            sums[j] += load_vector(x, i, width) * load_vector(group->rows[j], i, width);
+    transpose_square((Panel){(real *)by_lane, LANES}, (const real *)sums, LANES);
+#pragma GCC unroll 16
+    for (int lane = 0; lane < LANES; lane++) dots += by_lane[lane];
+    return dots;
+}
+
+// pull = sum of slopes[j] * table[ids[j]]
 static void form_pull(const SampledSoftmaxArgs *a, const int64_t *ids, const real *slopes,
                       real *pull) {
-    int64_t j = 0;
-    for (; j + 4 <= a->candidates; j += 4) {
-        const real *e0 = row_of(a->table, ids[j]), *e1 = row_of(a->table, ids[j + 1]);
-        const real *e2 = row_of(a->table, ids[j + 2]), *e3 = row_of(a->table, ids[j + 3]);
-        real s0 = slopes[j], s1 = slopes[j + 1], s2 = slopes[j + 2], s3 = slopes[j + 3];
-#pragma omp simd
-        for (int64_t i = 0; i < a->width; i++)
-            pull[i] += (s0 * e0[i] + s1 * e1[i]) + (s2 * e2[i] + s3 * e3[i]);
+    for (int64_t first = 0, width = a->width; first < a->candidates; first += LANES) {
+        Group group = group_at(a, ids, first);
+        vector weights = load_vector(slopes, first, a->candidates);
+        for (int64_t i = 0; i < width; i += LANES) {
+            vector sum = {0};
+#pragma GCC unroll 16
+            for (int j = 0; j < LANES; j++)
+                sum += weights[j] * load_vector(group.rows[j], i, width);
+            put_vector(pull, i, width, sum, true);
+        }
     }
-    for (; j < a->candidates; j++) add_scaled(pull, slopes[j], row_of(a->table, ids[j]), a->width);
 }
 
 // Returns the row's loss. `slopes` holds the logits on the way.
 static real softmax_row(const SampledSoftmaxArgs *a, const real *x, const int64_t *ids,
                         real *slopes) {
     real sharpness = (real)(1 / a->temperature);
-    for (int64_t j = 0; j < a->candidates; j++) {
-        real logit = sharpness * dot(x, row_of(a->table, ids[j]), a->width);
-        slopes[j] = j > 0 && ids[j] == ids[0] ? -INFINITY : logit;
+    int64_t count = a->candidates;
+    for (int64_t first = 0; first < count; first += LANES) {
+        Group group = group_at(a, ids, first);
+        store_vector(slopes, first, count, sharpness * dots_with(&group, x, a->width));
     }
-    return logits_to_slopes(slopes, a->candidates, 0, sharpness);
+#pragma omp simd
+    for (int64_t j = 1; j < count; j++) slopes[j] = ids[j] == ids[0] ? -INFINITY : slopes[j];
+    return logits_to_slopes(slopes, count, 0, sharpness);
 }
 
 static void sampled_softmax(const void *arguments, fg_queue *queue) {
@@ -126,11 +156,11 @@ static void loss_scale(const void *arguments, fg_queue *queue) {
     for (int64_t row = 0; row < a->rows; row++) {
         if (a->slopes) {
             real *slopes = (real *)a->slopes + row * a->candidates;
-            scale_row(slopes, scale, slopes, a->candidates);
+            scale_row(slopes, scale, a->candidates);
         }
         if (a->dx.data)
-            (a->dx.add ? add_scaled : scale_row)(row_of(a->dx, row), scale,
-                                                 (const real *)a->pulls + row * a->width, a->width);
+            put_scaled(row_of(a->dx, row), scale, (const real *)a->pulls + row * a->width, a->width,
+                       a->dx.add);
     }
 }
 

@@ -1,39 +1,63 @@
 #include "kernels/norm.h"
 #include "real.h"
 
-// Entry i of an optional vector. The compiler lifts the test out of each loop.
-static inline real entry_or(const real *optional, int64_t i, real otherwise) {
-    return optional ? optional[i] : otherwise;
-}
-
 static real terms_per_mean(const NormArgs *a) {
     return a->kind == NORM_L2 ? 1 : (real)a->width;
 }
 
-// Two passes: E[x^2] - E[x]^2 would lose a small variance beside a large mean.
-static void measure_row(const NormArgs *a, const real *x, real *statistics) {
-    real sum = 0, squares = 0;
-    if (a->kind == NORM_LAYER) {
-#pragma omp simd reduction(+ : sum)
-        for (int64_t i = 0; i < a->width; i++) sum += x[i];
-    }
-    real mean = sum / (real)a->width;
-#pragma omp simd reduction(+ : squares)
-    for (int64_t i = 0; i < a->width; i++) squares += (x[i] - mean) * (x[i] - mean);
-    statistics[0] = mean;
-    statistics[1] = (real)(1 / sqrt(squares / terms_per_mean(a) + a->eps));
+typedef struct {
+    const real *x, *gate, *weight, *bias; // the last three are optional
+    const real *dy;
+    real mean, factor;
+    int64_t width;
+} Row;
+
+static Row row_at(const NormArgs *a, int64_t row) {
+    return (Row){row_of(a->x, row), optional_row(a->gate, row), a->weight, a->bias,
+                 .width = a->width};
 }
 
+// Each of these gives the vector at column i.
+
+static inline vector vector_or(Row r, const real *optional, int64_t i, real otherwise) {
+    if (optional) return load_vector(optional, i, r.width);
+    return otherwise + (vector){0};
+}
+
+// Zero past the row's end, so that it can be summed.
+static inline vector centred(Row r, int64_t i) {
+    static const real ones[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    return load_vector(r.x, i, r.width) - r.mean * load_vector(ones, 0, r.width - i);
+}
+
+static inline vector normalised(Row r, int64_t i) {
+    return centred(r, i) * r.factor;
+}
+
+static inline vector affine(Row r, int64_t i) {
+    return normalised(r, i) * vector_or(r, r.weight, i, 1) + vector_or(r, r.bias, i, 0);
+}
+
+static inline vector d_affine(Row r, int64_t i) {
+    return load_vector(r.dy, i, r.width) * vector_or(r, r.gate, i, 1);
+}
+
+static inline vector d_normalised(Row r, int64_t i) {
+    return d_affine(r, i) * vector_or(r, r.weight, i, 1);
+}
+
+// Two passes: E[x^2] - E[x]^2 would lose a small variance beside a large mean.
 static void normalise_row(const NormArgs *a, int64_t row) {
-    const real *x = row_of(a->x, row), *gate = optional_row(a->gate, row);
-    const real *weight = a->weight, *bias = a->bias;
+    Row r = row_at(a, row);
+    vector squares = {0};
+    if (a->kind == NORM_LAYER) r.mean = sum_row(r.x, r.width) / (real)r.width;
+    for (int64_t i = 0; i < r.width; i += LANES) squares += centred(r, i) * centred(r, i);
+    r.factor = (real)(1 / sqrt(sum_lanes(squares) / terms_per_mean(a) + a->eps));
     real *y = row_of(a->y, row), *statistics = (real *)a->statistics + 2 * row;
-    measure_row(a, x, statistics);
-    real mean = statistics[0], factor = statistics[1];
-#pragma omp simd
-    for (int64_t i = 0; i < a->width; i++)
-        y[i] = ((x[i] - mean) * factor * entry_or(weight, i, 1) + entry_or(bias, i, 0)) *
-               entry_or(gate, i, 1);
+    statistics[0] = r.mean;
+    statistics[1] = r.factor;
+    for (int64_t i = 0; i < r.width; i += LANES)
+        store_vector(y, i, r.width, affine(r, i) * vector_or(r, r.gate, i, 1));
 }
 
 static void norm_forward(const void *arguments, fg_queue *queue) {
@@ -42,63 +66,32 @@ static void norm_forward(const void *arguments, fg_queue *queue) {
     for (int64_t row = 0; row < a->rows; row++) normalise_row(a, row);
 }
 
-typedef struct {
-    const real *x, *dy, *gate, *weight, *bias;
-    real mean, factor;
-    int64_t width;
-} Row;
-
-static Row row_at(const NormBackwardArgs *b, int64_t row) {
-    const NormArgs *a = &b->forward;
-    const real *statistics = (const real *)a->statistics + 2 * row;
-    return (Row){row_of(a->x, row),
-                 row_of(b->dy, row),
-                 optional_row(a->gate, row),
-                 a->weight,
-                 a->bias,
-                 statistics[0],
-                 statistics[1],
-                 a->width};
-}
-
-static inline real normalised(Row r, int64_t i) {
-    return (r.x[i] - r.mean) * r.factor;
-}
-
-// The gradient of weight * normalised + bias.
-static inline real d_affine(Row r, int64_t i) {
-    return r.dy[i] * entry_or(r.gate, i, 1);
-}
-
 static void write_dx(const NormArgs *a, Row r, real *dx, bool add) {
-    real sum = 0, along = 0;
-#pragma omp simd reduction(+ : sum, along)
-    for (int64_t i = 0; i < r.width; i++) {
-        real g = d_affine(r, i) * entry_or(r.weight, i, 1);
-        sum += g;
-        along += g * normalised(r, i);
+    vector sums = {0}, along = {0};
+    for (int64_t i = 0; i < r.width; i += LANES) {
+        sums += d_normalised(r, i);
+        along += d_normalised(r, i) * normalised(r, i);
     }
-    real shift = a->kind == NORM_LAYER ? sum / (real)r.width : 0, turn = along / terms_per_mean(a);
-#pragma omp simd
-    for (int64_t i = 0; i < r.width; i++) {
-        real g = d_affine(r, i) * entry_or(r.weight, i, 1);
-        put(&dx[i], r.factor * (g - shift - normalised(r, i) * turn), add);
-    }
+    real shift = a->kind == NORM_LAYER ? sum_lanes(sums) / (real)r.width : 0;
+    real turn = sum_lanes(along) / terms_per_mean(a);
+    for (int64_t i = 0; i < r.width; i += LANES)
+        put_vector(dx, i, r.width,
+                   r.factor * (d_normalised(r, i) - shift - normalised(r, i) * turn), add);
 }
 
-static void write_d_gate(Row r, real *d_gate, bool add) {
-#pragma omp simd
-    for (int64_t i = 0; i < r.width; i++) {
-        real affine = normalised(r, i) * entry_or(r.weight, i, 1) + entry_or(r.bias, i, 0);
-        put(&d_gate[i], r.dy[i] * affine, add);
-    }
-}
-
-static void add_to_partial(Row r, real *partial) {
-#pragma omp simd
-    for (int64_t i = 0; i < r.width; i++) {
-        partial[i] += d_affine(r, i) * normalised(r, i);
-        partial[r.width + i] += d_affine(r, i);
+static void row_backward(const NormBackwardArgs *b, int64_t row, real *partial) {
+    const real *statistics = (const real *)b->forward.statistics + 2 * row;
+    Row r = row_at(&b->forward, row);
+    r.dy = row_of(b->dy, row);
+    r.mean = statistics[0];
+    r.factor = statistics[1];
+    if (b->dx.data) write_dx(&b->forward, r, row_of(b->dx, row), b->dx.add);
+    for (int64_t i = 0; b->d_gate.data && i < r.width; i += LANES)
+        put_vector(row_of(b->d_gate, row), i, r.width, load_vector(r.dy, i, r.width) * affine(r, i),
+                   b->d_gate.add);
+    for (int64_t i = 0; partial && i < r.width; i += LANES) {
+        put_vector(partial, i, r.width, d_affine(r, i) * normalised(r, i), true);
+        put_vector(partial + r.width, i, r.width, d_affine(r, i), true);
     }
 }
 
@@ -110,12 +103,8 @@ static void norm_backward(const void *arguments, fg_queue *queue) {
     for (int64_t part = 0; part < b->parts; part++) {
         real *partial = b->partials ? (real *)b->partials + part * 2 * a->width : NULL;
         if (partial) zero_row(partial, 2 * a->width);
-        for (int64_t row = part * stretch; row < smaller((part + 1) * stretch, a->rows); row++) {
-            Row r = row_at(b, row);
-            if (b->dx.data) write_dx(a, r, row_of(b->dx, row), b->dx.add);
-            if (b->d_gate.data) write_d_gate(r, row_of(b->d_gate, row), b->d_gate.add);
-            if (partial) add_to_partial(r, partial);
-        }
+        for (int64_t row = part * stretch; row < smaller((part + 1) * stretch, a->rows); row++)
+            row_backward(b, row, partial);
     }
 }
 

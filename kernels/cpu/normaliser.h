@@ -22,13 +22,11 @@ static inline real largest(const real *logits, int64_t count) {
 
 // Turns logits into factor * (softmax - one_hot(target)), and returns the cross-entropy.
 static inline real logits_to_slopes(real *logits, int64_t count, int64_t target, real factor) {
-    real top = largest(logits, count), wanted = logits[target], sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = 0; i < count; i++) {
-        logits[i] = exponential(logits[i] - top);
-        sum += logits[i];
-    }
-    scale_row(logits, factor / sum, logits, count);
+    real top = largest(logits, count), wanted = logits[target];
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) logits[i] = exponential(logits[i] - top);
+    real sum = sum_row(logits, count);
+    scale_row(logits, factor / sum, count);
     logits[target] -= factor;
     return -log_softmax((Normaliser){top, (real)log(sum)}, wanted);
 }

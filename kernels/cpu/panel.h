@@ -69,22 +69,29 @@ static inline void transpose_square(Panel to, const real *from, int64_t stride) 
     for (int r = 0; r < LANES; r++) *vector_at(to, r, 0) = squares[round % 2][r];
 }
 
-// Copies [rows, columns] into a panel, and zeroes what is left of each row's last vector.
-static void pack(Panel to, Factor from, int64_t rows, int64_t columns) {
+static inline void pack_across(Panel to, Factor from, int64_t rows, int64_t columns) {
     int64_t whole = columns / LANES * LANES;
-    int64_t in_squares = from.column_step != 1 && from.row_step == 1 ? rows / LANES * LANES : 0;
+    int64_t in_squares = from.row_step == 1 ? rows / LANES * LANES : 0;
     for (int64_t c = 0; c < whole; c += LANES)
         for (int64_t r = 0; r < in_squares; r += LANES)
             transpose_square(panel_from(to, r, c), factor_from(from, r, c).data, from.column_step);
     for (int64_t r = 0; r < rows; r++) {
         const real *source = factor_from(from, r, 0).data;
         if (whole < columns) *vector_at(to, r, whole) = (vector){0};
-        if (from.column_step == 1)
-            put_row(line(to, r), source, columns, false);
-        else
-            for (int64_t c = r < in_squares ? whole : 0; c < columns; c++)
-                line(to, r)[c] = source[c * from.column_step];
+        for (int64_t c = r < in_squares ? whole : 0; c < columns; c++)
+            line(to, r)[c] = source[c * from.column_step];
     }
+}
+
+// Copies [rows, columns] into a panel, and zeroes what is left of each row's last vector.
+static inline void pack(Panel to, Factor from, int64_t rows, int64_t columns) {
+    if (from.column_step != 1) {
+        pack_across(to, from, rows, columns);
+        return;
+    }
+    for (int64_t r = 0; r < rows; r++)
+        for (int64_t c = 0; c < columns; c += LANES)
+            *vector_at(to, r, c) = load_vector(factor_from(from, r, 0).data, c, columns);
 }
 
 static inline void unpack(Panel to, Panel from, int64_t rows, int64_t columns, bool add) {

@@ -1,32 +1,12 @@
-// What every CPU kernel starts from: the build's number type, its vectors, and rows of them.
+// What every CPU kernel starts from: its threads, and rows of numbers.
 #ifndef KERNELS_CPU_REAL_H
 #define KERNELS_CPU_REAL_H
 
 #include "kernels/kernels.h"
+#include "vector.h"
 #include <math.h>
 #include <omp.h>
 #include <string.h>
-
-#ifdef BUILD_F64
-typedef double real;
-typedef int64_t real_bits;
-#else
-typedef float real;
-typedef int32_t real_bits;
-#endif
-
-#if defined(__AVX512F__)
-enum { VECTOR_BYTES = 64 };
-#elif defined(__AVX2__)
-enum { VECTOR_BYTES = 32 };
-#else
-enum { VECTOR_BYTES = 16 };
-#endif
-
-enum { LANES = VECTOR_BYTES / sizeof(real) };
-
-// May be read from, and written to, any address of a real.
-typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 
 // Less work than this, in elements, is not worth waking other threads for.
 enum { PARALLEL_WORK = 1 << 14 };
@@ -54,13 +34,28 @@ static inline void put(real *to, real value, bool add) {
     *to = add ? *to + value : value;
 }
 
+static inline void put_vector(real *row, int64_t at, int64_t end, vector value, bool add) {
+    if (add) value += load_vector(row, at, end);
+    store_vector(row, at, end, value);
+}
+
 static inline void put_row(real *to, const real *from, int64_t count, bool add) {
-    if (!add) {
-        memcpy(to, from, (size_t)count * sizeof *to);
-        return;
-    }
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) to[i] += from[i];
+    for (int64_t i = 0; i < count; i += LANES)
+        put_vector(to, i, count, load_vector(from, i, count), add);
+}
+
+// to (+)= factor * from
+static inline void put_scaled(real *to, real factor, const real *from, int64_t count, bool add) {
+    for (int64_t i = 0; i < count; i += LANES)
+        put_vector(to, i, count, factor * load_vector(from, i, count), add);
+}
+
+static inline void scale_row(real *row, real factor, int64_t count) {
+    put_scaled(row, factor, row, count, false);
+}
+
+static inline void add_scaled(real *to, real factor, const real *from, int64_t count) {
+    put_scaled(to, factor, from, count, true);
 }
 
 static inline void zero_row(real *row, int64_t count) {
@@ -73,37 +68,17 @@ static inline void zero_rows(fg_rows to, int64_t begin, int64_t end, int64_t wid
         zero_row(row_of(to, row), width);
 }
 
-// to = factor * from
-static inline void scale_row(real *to, real factor, const real *from, int64_t count) {
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        *(vector *)(to + i) = factor * *(const vector *)(from + i);
-    for (; i < count; i++) to[i] = factor * from[i];
-}
-
-// to += factor * from
-static inline void add_scaled(real *to, real factor, const real *from, int64_t count) {
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        *(vector *)(to + i) += factor * *(const vector *)(from + i);
-    for (; i < count; i++) to[i] += factor * from[i];
-}
-
-static inline real sum_lanes(vector v) {
-    real sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int lane = 0; lane < LANES; lane++) sum += v[lane];
-    return sum;
+static inline real sum_row(const real *row, int64_t count) {
+    vector sums = {0};
+    for (int64_t i = 0; i < count; i += LANES) sums += load_vector(row, i, count);
+    return sum_lanes(sums);
 }
 
 static inline real dot(const real *a, const real *b, int64_t count) {
     vector sums = {0};
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        sums += *(const vector *)(a + i) * *(const vector *)(b + i);
-    real sum = sum_lanes(sums);
-    for (; i < count; i++) sum += a[i] * b[i];
-    return sum;
+    for (int64_t i = 0; i < count; i += LANES)
+        sums += load_vector(a, i, count) * load_vector(b, i, count);
+    return sum_lanes(sums);
 }
 
 static inline uint64_t draw_number(fg_draw draw) {

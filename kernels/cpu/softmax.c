@@ -2,7 +2,7 @@
 #include "normaliser.h"
 
 static void start_pull(fg_rows pulls, int64_t row, real slope, fg_rows along, int64_t width) {
-    if (pulls.data) scale_row(row_of(pulls, row), slope, row_of(along, row), width);
+    if (pulls.data) put_scaled(row_of(pulls, row), slope, row_of(along, row), width, false);
 }
 
 // Returns the row's loss.
