@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(fusegrad VERSION 0.1.0 LANGUAGES C)
+file(STRINGS include/fusegrad/context.h version REGEX "^#define FG_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(fusegrad VERSION ${version} DESCRIPTION "A small autograd training runtime in C" LANGUAGES C)
 
 option(FUSEGRAD_TESTS "Build the tests, which need Check" ${PROJECT_IS_TOP_LEVEL})
+option(FUSEGRAD_INSTALL "Have rules for installing" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEGRAD_WERROR "Treat warnings as errors" OFF)
 option(FUSEGRAD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(FUSEGRAD_FUZZ "Build tests/fuzz with libFuzzer, which needs Clang" OFF)
@@ -11,6 +14,7 @@ endif()
 
 include(cmake/Cuda.cmake)
 include(cmake/Parts.cmake)
+include(cmake/Libraries.cmake)
 
 # cli -> train -> models -> ops -> kernels
 #                            \---> runtime
@@ -20,10 +24,17 @@ add_subdirectory(kernels)
 add_subdirectory(ops)
 add_subdirectory(models)
 add_subdirectory(train)
-add_subdirectory(cli)
-add_subdirectory(examples)
 
-if(FUSEGRAD_TESTS)
-  enable_testing()
-  add_subdirectory(tests)
+# Another project gets the libraries alone, and no target whose name does not begin with fusegrad.
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(cli)
+  add_subdirectory(examples)
+  if(FUSEGRAD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
+endif()
+
+if(FUSEGRAD_INSTALL)
+  include(cmake/Install.cmake)
 endif()

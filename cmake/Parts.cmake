@@ -1,6 +1,9 @@
-# The library, and the functions that every folder builds with.
+# The options and functions that every folder builds with. Options hold from this project's folder
+# down, so none reaches a project that includes it.
 
 set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET default) # Libraries.cmake chooses what is exported
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 find_package(OpenMP REQUIRED COMPONENTS C)
@@ -35,12 +38,6 @@ if(FUSEGRAD_CUDA)
   list(APPEND dependencies CUDA::cublas CUDA::cudart_static stdc++)
 endif()
 
-add_library(fusegrad)
-add_library(fusegrad::fusegrad ALIAS fusegrad)
-set_target_properties(fusegrad PROPERTIES LINKER_LANGUAGE C)
-target_include_directories(fusegrad PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(fusegrad PRIVATE ${dependencies})
-
 # Lets a target include "FOLDER/x.h" for the given folders alone, through a folder of links.
 function(fusegrad_sees target)
   foreach(folder IN LISTS ARGN)
@@ -51,19 +48,22 @@ function(fusegrad_sees target)
   endforeach()
 endfunction()
 
-# fusegrad_part(NAME SOURCES ... [SEES FOLDER...]) adds sources to the library.
+# fusegrad_part(NAME SOURCES ... [SEES FOLDER...]) compiles sources once, as the target
+# fusegrad_NAME, for both libraries.
 function(fusegrad_part name)
   cmake_parse_arguments(part "" "" "SOURCES;SEES" ${ARGN})
-  add_library(${name} OBJECT ${part_SOURCES})
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(${name} PRIVATE ${dependencies})
-  fusegrad_sees(${name} ${part_SEES})
-  target_sources(fusegrad PRIVATE $<TARGET_OBJECTS:${name}>)
+  set(target fusegrad_${name})
+  add_library(${target} OBJECT ${part_SOURCES})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${target} PRIVATE ${dependencies})
+  fusegrad_sees(${target} ${part_SEES})
+  target_sources(fusegrad PRIVATE $<TARGET_OBJECTS:${target}>)
+  target_sources(fusegrad_static PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
-# fusegrad_program(NAME SOURCE...) builds a program on the library.
+# fusegrad_program(NAME SOURCE...) builds a program on the static library.
 function(fusegrad_program name)
   add_executable(${name} ${ARGN})
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
-  target_link_libraries(${name} PRIVATE fusegrad m)
+  target_link_libraries(${name} PRIVATE fusegrad::static m)
 endfunction()
