@@ -100,9 +100,42 @@ static Buffer *take_new(fg_context *fg, size_t bytes) {
     return buffer;
 }
 
+static void count_live(fg_memory *use, size_t bytes) {
+    use->live += bytes;
+    if (use->live > use->peak) use->peak = use->live;
+}
+
+Buffer *fg_buffer_adopt(fg_context *fg, fg_block block, size_t bytes) {
+    Buffer *buffer = fg_host_allocate(fg, 1, sizeof *buffer);
+    if (!buffer) {
+        if (block.release) block.release(block.owner);
+        return NULL;
+    }
+    *buffer = (Buffer){.data = block.data,
+                       .bytes = bytes,
+                       .references = 1,
+                       .adopted = true,
+                       .owner = block.owner,
+                       .release = block.release};
+    count_live(&fg->allocator.use, bytes);
+    return buffer;
+}
+
+void fg_set_allocator(fg_context *fg, fg_block (*allocate)(void *user, size_t bytes), void *user) {
+    if (!fg) return;
+    fg->allocator.allocate = allocate;
+    fg->allocator.user = user;
+}
+
+static Buffer *take_from_caller(fg_context *fg, size_t bytes) {
+    fg_block block = fg->allocator.allocate(fg->allocator.user, bytes);
+    return block.data ? fg_buffer_adopt(fg, block, bytes) : NULL;
+}
+
 static Buffer *take(fg_context *fg, size_t bytes) {
     bool transient = fg->capturing != NULL;
     if (fails_on_purpose(&fg->allocator)) return NULL;
+    if (fg->allocator.allocate && !transient) return take_from_caller(fg, bytes);
     Buffer *buffer = take_cached(cache_for(fg, transient), bytes);
     if (!buffer) buffer = take_new(fg, bytes);
     if (!buffer) return NULL;
@@ -111,9 +144,7 @@ static Buffer *take(fg_context *fg, size_t bytes) {
                        .capacity = buffer->capacity,
                        .references = 1,
                        .transient = transient};
-    fg_memory *use = &fg->allocator.use;
-    use->live += bytes;
-    if (use->live > use->peak) use->peak = use->live;
+    count_live(&fg->allocator.use, bytes);
     return buffer;
 }
 
@@ -138,6 +169,11 @@ Buffer *fg_buffer_retain(Buffer *buffer) {
 void fg_buffer_release(fg_context *fg, Buffer *buffer) {
     if (!buffer || --buffer->references > 0) return;
     fg->allocator.use.live -= buffer->bytes;
+    if (buffer->adopted) {
+        if (buffer->release) buffer->release(buffer->owner);
+        free(buffer);
+        return;
+    }
     if (fg->config.debug_memory && !buffer->transient && !fg->capturing) {
         destroy(fg, buffer);
         return;

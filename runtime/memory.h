@@ -2,7 +2,7 @@
 #ifndef RUNTIME_MEMORY_H
 #define RUNTIME_MEMORY_H
 
-#include <fusegrad/context.h>
+#include <fusegrad/interop.h>
 
 typedef struct Buffer {
     void *data;
@@ -12,6 +12,10 @@ typedef struct Buffer {
     bool transient;        // made during a capture
     struct Buffer *master; // the f32 original of bf16 parameters
     struct Buffer *next;   // in a cache, or in a node's scratch list
+
+    bool adopted; // the memory is the caller's, as in fg_block
+    void *owner;
+    void (*release)(void *owner);
 } Buffer;
 
 // A graph keeps the addresses of its temporaries, so those come from a cache of their own that
@@ -20,6 +24,9 @@ typedef struct {
     Buffer *cached, *cached_transient;
     fg_memory use;
     int64_t fail_in; // for tests: when positive, that many allocations on, one fails
+
+    fg_block (*allocate)(void *user, size_t bytes); // from fg_set_allocator, or NULL
+    void *user;
 } Allocator;
 
 // `count` elements from `offset` on, in runs of `run` that start `stride` apart.
@@ -39,6 +46,9 @@ void *fg_host_allocate(fg_context *fg, size_t count, size_t size);
 
 // Returns `array` with room for element `count`, moved if need be; on failure, NULL.
 void *fg_host_grow(fg_context *fg, void *array, size_t count, size_t *capacity, size_t size);
+
+// With one reference. On failure NULL, and the block has been released.
+Buffer *fg_buffer_adopt(fg_context *fg, fg_block block, size_t bytes);
 
 Buffer *fg_buffer_retain(Buffer *buffer);
 void fg_buffer_release(fg_context *fg, Buffer *buffer);

@@ -47,6 +47,9 @@ void fg_node_free(fg_node *node);
 // Puts a node whose forward has run on the tape, which then owns it.
 void fg_tape_record(fg_node *node);
 
+// Runs its backward, from its outputs' adjoints into its inputs'.
+void fg_node_backward(fg_node *node);
+
 // Drops the nodes, from number `first` on, whose outputs nothing can reach any more.
 void fg_tape_prune(fg_context *fg, uint64_t first);
 

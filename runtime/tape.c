@@ -51,7 +51,7 @@ static bool has_cotangent(const fg_node *node) {
     return false;
 }
 
-static void run_backward(fg_node *node) {
+void fg_node_backward(fg_node *node) {
     fg_context *fg = node->context;
     node->op->backward(node);
     fg_node_free_scratch(node);
@@ -72,7 +72,7 @@ static void run_backward(fg_node *node) {
 static bool walk(fg_context *fg) {
     for (fg_node **link = &fg->tape.newest; *link && !fg_error(fg);) {
         if (has_cotangent(*link)) {
-            run_backward(*link);
+            fg_node_backward(*link);
             remove_node(link);
         } else {
             link = &(*link)->older;

@@ -2,7 +2,7 @@ pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 
 # FOLDER/NAME.c defines FOLDER_NAME_tests(). GPU suites have tests that run on CUDA as well.
 set(gpu_suites
-  runtime/graph runtime/memory runtime/parameters runtime/tape runtime/tensor
+  runtime/graph runtime/interop runtime/memory runtime/parameters runtime/tape runtime/tensor
   ops/delta ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random ops/swiglu
   models/layers train/metrics train/optimizer train/run train/trainer)
 set(suites ${gpu_suites}

@@ -1,4 +1,7 @@
-// fusegrad's whole public interface.
+// fusegrad's whole public interface. Unless a declaration says otherwise:
+// - a tensor that a call returns belongs to the current scope, and anything else to the context;
+// - a call that fails leaves the reason in fg_error, and returns false, NULL or a failed tensor;
+// - an input that does not have the shape or dtype stated is such a failure.
 #ifndef FUSEGRAD_FUSEGRAD_H
 #define FUSEGRAD_FUSEGRAD_H
 
@@ -8,6 +11,7 @@
 #include <fusegrad/gradcheck.h>
 #include <fusegrad/graph.h>
 #include <fusegrad/hstu.h>
+#include <fusegrad/interop.h>
 #include <fusegrad/kernel.h>
 #include <fusegrad/lite_mla.h>
 #include <fusegrad/models.h>
