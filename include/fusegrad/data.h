@@ -51,14 +51,16 @@ typedef struct {
 const fg_data *fg_data_load(fg_context *fg, const char *path, fg_data_options options);
 
 // Made-up viewers who each follow four series at once, so that the next item depends on more than
-// the last one. Always the same set, whatever the context's seed.
+// the last one. Always the same set, whatever the context's seed. It lasts until fg_close.
 const fg_data *fg_data_generate(fg_context *fg);
 
-// The same users, with the items numbered as in `ids`. Events of other items are left out.
+// The same users, with the items numbered as in `ids`. Events of other items are left out. The
+// result points into `data` and `ids`, which must outlast it. NULL if `data` has no item ids.
 const fg_data *fg_data_with_items(fg_context *fg, const fg_data *data, const char *const *ids,
                                   int64_t count);
 
 // A time as a file may spell it, in seconds since 1970. `format` is as time_format, or NULL.
+// Fails, giving 0, on text that is no time.
 int64_t fg_parse_time(fg_context *fg, const char *text, const char *format);
 
 #ifdef __cplusplus

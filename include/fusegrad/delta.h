@@ -48,6 +48,7 @@ typedef struct {
     fg_tensor dq, dk, dw, dg;
 } fg_dqkwg_outputs;
 
+// It has no backward, so no gradient flows through its outputs.
 fg_dqkwg_outputs fg_kda_bwd_dqkwg(fg_dqkwg_inputs inputs);
 
 // The learned gate of both: -exp(a_log) * softplus(x + dt_bias), for x [..., G, K], a_log [G] and

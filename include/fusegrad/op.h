@@ -46,6 +46,7 @@ typedef enum {
     FG_FLAG,     // 0 or 1; in text, false or true
 } fg_option_kind;
 
+// A number that a call passes by value; fg_apply refuses one that is not of its kind.
 typedef struct {
     const char *name;
     fg_option_kind kind;
@@ -60,6 +61,7 @@ typedef struct {
     double options[FG_MAX_OPTIONS];
 } fg_call;
 
+// An optional output that was not made is absent. After an error, every one is a failed tensor.
 typedef struct {
     fg_tensor at[FG_MAX_OUTPUTS];
 } fg_outputs;
@@ -86,11 +88,15 @@ fg_outputs fg_apply(const fg_op *op, const fg_call *call);
 
 // A call with no inputs yet, and each option at its fallback (a required one at NaN).
 fg_call fg_default_call(const fg_op *op);
+
+// Parses `text` into the option of this name or alias. Fails if there is none, or on a bad value.
 bool fg_set_option(fg_context *fg, const fg_op *op, fg_call *call, const char *name,
                    const char *text);
 
 // The place of the input of this name, or -1.
 int fg_find_input(const fg_op *op, const char *name);
+
+// The dtype that a port of this role must have, in an op that computes in `op_dtype`.
 fg_dtype fg_role_dtype(fg_role role, fg_dtype op_dtype);
 
 // Makes a call from words such as "T=5 D=3 eps=1e-6 bias offsets=0,2,5 ids=..7": sizes, options,
@@ -105,6 +111,8 @@ fg_tensor fg_example_like(fg_tensor x);
 // Inside forward and backward. After an error these return NULL addresses and fg_launch does
 // nothing, so an op needs no error handling of its own.
 
+// The node's context, the type it computes in, and its call; `option` and `input` are places in the
+// descriptor.
 fg_context *fg_node_context(const fg_node *node);
 fg_dtype fg_node_dtype(const fg_node *node);
 double fg_node_option(const fg_node *node, int option);

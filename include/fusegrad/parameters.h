@@ -31,10 +31,11 @@ typedef struct {
 // Add all parameters before making an optimizer or capturing a graph.
 fg_tensor fg_parameter(fg_parameters *set, const char *name, fg_shape shape, fg_init init);
 
+// NULL and 0 for a NULL set.
 fg_context *fg_parameters_context(const fg_parameters *set);
 int fg_parameter_count(const fg_parameters *set);
 
-// The name and the tensor of parameter `index`, in order of creation.
+// The name and the tensor of parameter `index`, in order of creation; zeroed past the last.
 fg_named fg_parameter_at(const fg_parameters *set, int index);
 
 // The flat buffers, for optimizers. Asking for them closes the set to new parameters.

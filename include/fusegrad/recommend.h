@@ -20,6 +20,7 @@ typedef struct {
 // On any device and in any dtype, whatever the run's were. Lasts until fg_close; NULL on failure.
 const fg_saved_model *fg_load_model(fg_context *fg, const char *folder);
 
+// Whether the id is among the model's items. False for a NULL model or id.
 bool fg_knows_item(const fg_saved_model *saved, const char *id);
 
 // Items that the model does not know are skipped. Only a model with a time bias uses the times.
@@ -43,7 +44,8 @@ typedef struct {
     bool popular; // the history had no known item, so the score is the item's share of all events
 } fg_pick;
 
-// Fills picks [count, top] with a list for each history, the best item first.
+// Fills picks [count, top] with a list for each history, the best item first. Their ids are the
+// model's own strings.
 bool fg_recommend(const fg_saved_model *saved, const fg_history *histories, int64_t count,
                   fg_recommend_options options, fg_pick *picks);
 

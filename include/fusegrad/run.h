@@ -38,9 +38,10 @@ fg_run *fg_run_open(fg_context *fg, const char *folder, const fg_data *data,
 // after the last step it saves and tests.
 bool fg_run_step(fg_run *run);
 
-// Saves now, even within an epoch.
+// Saves now, even within an epoch. If the loss is not finite, it ends the run and fails instead.
 bool fg_run_save(fg_run *run);
 
+// The run's own model, with its current weights, and how far it has come. Zeroed for a NULL run.
 fg_model fg_run_model(const fg_run *run);
 fg_progress fg_run_progress(const fg_run *run);
 

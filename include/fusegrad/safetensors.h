@@ -8,6 +8,7 @@
 extern "C" {
 #endif
 
+// A tensor under its name in a file. It owns neither.
 typedef struct {
     const char *name;
     fg_tensor tensor;
@@ -28,6 +29,7 @@ bool fg_save_text(fg_context *fg, const char *path, const char *text);
 // An open file whose header has been checked. NULL on failure, which the other calls accept.
 typedef struct fg_archive fg_archive;
 
+// The caller closes an archive; fg_close does not.
 fg_archive *fg_archive_open(fg_context *fg, const char *path);
 void fg_archive_close(fg_archive *archive);
 
@@ -44,7 +46,7 @@ fg_note fg_archive_note(const fg_archive *archive, int index);
 // The entry of this name; its name is NULL if there is none.
 fg_entry fg_archive_find(const fg_archive *archive, const char *name);
 
-// A new tensor with the entry's values, converted to `dtype`.
+// A new tensor with the entry's values, converted to `dtype`. Fails if there is no such entry.
 fg_tensor fg_archive_tensor(fg_archive *archive, const char *name, fg_dtype dtype);
 
 // Whether the archive has `name` in the shape of `like`; fails if not.

@@ -23,6 +23,7 @@ typedef struct {
     int64_t size[FG_MAX_RANK];
 } fg_shape;
 
+// Shapes of one, two and three axes. Sizes are checked when a tensor is made.
 fg_shape fg_shape1(int64_t a);
 fg_shape fg_shape2(int64_t a, int64_t b);
 fg_shape fg_shape3(int64_t a, int64_t b, int64_t c);
@@ -34,8 +35,11 @@ typedef struct {
 
 fg_shape_text fg_show_shape(fg_shape shape);
 
+// The zeroed handle, and the test for it.
 fg_tensor fg_absent(void);
 bool fg_is_absent(fg_tensor x);
+
+// For an absent tensor, or after an error: a scalar's shape, f32, and 0 elements.
 fg_shape fg_shape_of(fg_tensor x);
 fg_dtype fg_dtype_of(fg_tensor x);
 int64_t fg_count(fg_tensor x);
@@ -48,6 +52,7 @@ typedef struct {
     uint32_t depth, serial; // private
 } fg_scope;
 
+// Opens a scope inside the current one. fg_close closes any that are left.
 fg_scope fg_scope_open(fg_context *fg);
 
 // Closes the scope and any still open inside it.
@@ -58,6 +63,7 @@ fg_tensor fg_scope_return(fg_scope scope, fg_tensor result);
 
 // Making tensors. Host data is copied, so it may be freed at once.
 
+// Every element is `value`, which an integer dtype must hold exactly.
 fg_tensor fg_full(fg_context *fg, fg_dtype dtype, fg_shape shape, double value);
 
 // A tensor of the context's dtype.
@@ -93,7 +99,8 @@ bool fg_fill(fg_tensor to, double value);
 // One size may be -1, for "what is left".
 fg_tensor fg_reshape(fg_tensor x, fg_shape shape);
 
-// A negative axis counts from the end. A slice of a slice is copied if no row stride describes it.
+// `length` entries from `start` on, which must lie within the axis. A negative axis counts from the
+// end. A slice of a slice is copied if no row stride describes it.
 fg_tensor fg_slice(fg_tensor x, int axis, int64_t start, int64_t length);
 
 // A dense copy in `dtype`, through which gradients flow.
