@@ -1,0 +1,20 @@
+# The extension module of the Python package. `pip install .` starts here.
+cmake_minimum_required(VERSION 3.25)
+project(fusegrad_python LANGUAGES C)
+
+option(FUSEGRAD_PREBUILT "Link an installed fusegrad, instead of compiling this checkout's" OFF)
+if(FUSEGRAD_PREBUILT)
+  find_package(fusegrad ${SKBUILD_PROJECT_VERSION} EXACT REQUIRED)
+else()
+  add_subdirectory(.. library EXCLUDE_FROM_ALL)
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+add_library(_native MODULE module.c arrays.c)
+target_compile_definitions(_native PRIVATE Py_LIMITED_API=0x030B0000)
+target_compile_options(_native PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+target_link_libraries(_native PRIVATE Python::Module fusegrad::static)
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(_native PROPERTIES
+  PREFIX "" SUFFIX .abi3.so C_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS _native DESTINATION fusegrad)

@@ -1,0 +1,174 @@
+// fusegrad._native: descriptors, contexts, forward and backward. It knows nothing of PyTorch, and
+// keeps nothing between calls. fusegrad/_native.pyi describes each function.
+#include "arrays.h"
+#include <fusegrad/ops.h>
+#include <fusegrad/tape.h>
+
+#define CONTEXT "fusegrad.context"
+#define MEMO "fusegrad.memo"
+
+static PyObject *error_type;
+
+// Whether all is well. If not, an exception is set: the allocator's own, or the context's error.
+static bool succeeded(const fg_context *fg) {
+    if (!PyErr_Occurred() && fg_error(fg)) PyErr_SetString(error_type, fg_error(fg));
+    return !PyErr_Occurred();
+}
+
+// Takes over `item`. Drops the list if either is NULL.
+static void append(PyObject **list, PyObject *item) {
+    if (*list && (!item || PyList_Append(*list, item) < 0)) Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+static PyObject *describe(const fg_op *op) {
+    PyObject *inputs = PyList_New(0), *outputs = PyList_New(0), *options = PyList_New(0);
+    fg_call defaults = fg_default_call(op);
+    for (int i = 0; i < FG_MAX_INPUTS && op->inputs[i].name; i++)
+        append(&inputs, Py_BuildValue("si", op->inputs[i].name, (int)op->inputs[i].role));
+    for (int i = 0; i < FG_MAX_OUTPUTS && op->outputs[i].name; i++)
+        append(&outputs, PyUnicode_FromString(op->outputs[i].name));
+    for (int i = 0; i < FG_MAX_OPTIONS && op->options[i].name; i++)
+        append(&options, Py_BuildValue("sd", op->options[i].name, defaults.options[i]));
+    return Py_BuildValue("sNNN", op->name, inputs, outputs, options);
+}
+
+// An op made of other ops records several nodes or none, so cannot be suspended.
+static PyObject *descriptors(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    PyObject *list = PyList_New(0);
+    for (int i = 0; fg_op_at(i); i++)
+        if (!fg_op_at(i)->compose) append(&list, describe(fg_op_at(i)));
+    return list;
+}
+
+static void close_context(PyObject *capsule) {
+    fg_close(PyCapsule_GetPointer(capsule, CONTEXT));
+}
+
+static PyObject *open_context(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    fg_config config = {0};
+    PyObject *stream = NULL;
+    int deterministic = 0, tf32 = 0;
+    if (!PyArg_ParseTuple(arguments, "sO!ipp", &config.device, &PyLong_Type, &stream,
+                          &config.threads, &deterministic, &tf32))
+        return NULL;
+    config.stream = PyLong_AsVoidPtr(stream);
+    config.deterministic = deterministic;
+    config.tf32 = tf32;
+    fg_context *fg = fg_open(config);
+    PyObject *capsule = succeeded(fg) ? PyCapsule_New(fg, CONTEXT, close_context) : NULL;
+    if (!capsule) fg_close(fg);
+    return capsule;
+}
+
+static fg_scope begin(fg_context *fg, PyObject *allocate) {
+    fg_set_allocator(fg, allocate_in_python, allocate);
+    return fg_scope_open(fg);
+}
+
+static void end(fg_scope scope) {
+    fg_scope_close(scope);
+    fg_set_allocator(scope.context, NULL, NULL);
+}
+
+static void free_memo(PyObject *capsule) {
+    fg_memo_free(PyCapsule_GetPointer(capsule, MEMO));
+}
+
+static PyObject *memo_object(fg_memo *memo) {
+    if (!memo) Py_RETURN_NONE;
+    PyObject *capsule = PyCapsule_New(memo, MEMO, free_memo);
+    if (!capsule) fg_memo_free(memo);
+    return capsule;
+}
+
+static bool read_options(PyObject *list, fg_call *call) {
+    for (Py_ssize_t i = 0; i < PyList_Size(list) && i < FG_MAX_OPTIONS && !PyErr_Occurred(); i++)
+        call->options[i] = PyFloat_AsDouble(PyList_GetItem(list, i));
+    return !PyErr_Occurred();
+}
+
+// A kernel can find fault only with integers, so only calls that have some wait for the stream.
+static bool has_integers(const fg_call *call) {
+    for (const fg_tensor *x = call->inputs; x < call->inputs + FG_MAX_INPUTS; x++)
+        if (!fg_is_absent(*x) && !fg_is_float(fg_dtype_of(*x))) return true;
+    return false;
+}
+
+static PyObject *run_forward(fg_context *fg, const fg_op *op, const fg_call *call, long long seed) {
+    PyThreadState *thread = PyEval_SaveThread();
+    fg_set_random_state(fg, seed < 0 ? 0 : (uint64_t)seed);
+    fg_outputs outputs = fg_apply(op, call);
+    if (seed < 0 && fg_random_state(fg) > 0)
+        fg_fail(fg, "%s: this call draws random numbers, so needs a seed", op->name);
+    if (has_integers(call)) fg_synchronize(fg);
+    fg_saved saved = {0};
+    fg_memo *memo = fg_tape_length(fg) > 0 ? fg_suspend(fg, &saved) : NULL;
+    PyEval_RestoreThread(thread);
+    if (!succeeded(fg)) return NULL;
+    return Py_BuildValue("NNN", result_list(outputs.at, FG_MAX_OUTPUTS), memo_object(memo),
+                         result_list(saved.at, FG_MAX_SAVED));
+}
+
+static PyObject *forward(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *context = NULL, *allocate = NULL, *inputs = NULL, *options = NULL;
+    const char *name = NULL;
+    long long seed = 0;
+    if (!PyArg_ParseTuple(arguments, "OOsOOL", &context, &allocate, &name, &inputs, &options,
+                          &seed))
+        return NULL;
+    fg_context *fg = PyCapsule_GetPointer(context, CONTEXT);
+    if (!fg) return NULL;
+    fg_scope scope = begin(fg, allocate);
+    fg_call call = {0};
+    bool ready = adopt_list(fg, inputs, call.inputs, FG_MAX_INPUTS) && read_options(options, &call);
+    PyObject *result = ready ? run_forward(fg, fg_find_op(name), &call, seed) : NULL;
+    end(scope);
+    return result;
+}
+
+static PyObject *run_backward(fg_context *fg, const fg_memo *memo, const fg_saved *saved,
+                              const fg_outputs *cotangents) {
+    PyThreadState *thread = PyEval_SaveThread();
+    fg_gradients gradients = fg_resume(fg, memo, saved, cotangents);
+    PyEval_RestoreThread(thread);
+    return succeeded(fg) ? result_list(gradients.at, FG_MAX_INPUTS) : NULL;
+}
+
+static PyObject *backward(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *context = NULL, *allocate = NULL, *capsule = NULL, *arrays = NULL, *given = NULL;
+    if (!PyArg_ParseTuple(arguments, "OOOOO", &context, &allocate, &capsule, &arrays, &given))
+        return NULL;
+    fg_context *fg = PyCapsule_GetPointer(context, CONTEXT);
+    const fg_memo *memo = fg ? PyCapsule_GetPointer(capsule, MEMO) : NULL;
+    if (!memo) return NULL;
+    fg_scope scope = begin(fg, allocate);
+    fg_saved saved = {0};
+    fg_outputs cotangents = {0};
+    bool ready = adopt_list(fg, arrays, saved.at, FG_MAX_SAVED) &&
+                 adopt_list(fg, given, cotangents.at, FG_MAX_OUTPUTS);
+    PyObject *result = ready ? run_backward(fg, memo, &saved, &cotangents) : NULL;
+    end(scope);
+    return result;
+}
+
+static PyMethodDef functions[] = {
+    {"descriptors", descriptors, METH_NOARGS},
+    {"open_context", open_context, METH_VARARGS},
+    {"forward", forward, METH_VARARGS},
+    {"backward", backward, METH_VARARGS},
+    {NULL},
+};
+
+PyMODINIT_FUNC PyInit__native(void) { // NOLINT(bugprone-reserved-identifier): Python's name for it
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fusegrad._native", NULL, -1,
+                                     functions};
+    error_type = PyErr_NewException("fusegrad.Error", PyExc_RuntimeError, NULL);
+    PyObject *module = error_type ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddObjectRef(module, "Error", error_type) < 0 ||
+                   PyModule_AddStringConstant(module, "VERSION", FG_VERSION) < 0 ||
+                   PyModule_AddIntConstant(module, "MAX_INPUTS", FG_MAX_INPUTS) < 0 ||
+                   PyModule_AddIntConstant(module, "MAX_OUTPUTS", FG_MAX_OUTPUTS) < 0))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Builds the package with pip, on the library of an existing build, and tests it. Arguments go to
+# pytest. PYTHON names an interpreter that has PyTorch and pytest; by default one is made.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/../../scripts/setup.sh"
+
+# conda-forge has a PyTorch for the CPU alone. PyPI's comes with gigabytes of CUDA libraries.
+make_environment() {
+    if has_command micromamba; then
+        micromamba create --quiet --yes --no-pyc --prefix "$1" --channel conda-forge \
+            python=3.11 'pytorch=2.13=cpu_generic*' pytest pip
+    else
+        python3 -m venv "$1"
+        "$1/bin/pip" install --quiet 'torch==2.13.*' numpy pytest
+    fi
+}
+
+python=${PYTHON:-$build/torch/bin/python}
+[[ -n ${PYTHON:-} || -x $build/torch/bin/pytest ]] || make_environment "$build/torch"
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cmake --install "$build" --prefix "$work/library" >/dev/null
+"$python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --no-deps \
+    --target "$work/site" -Ccmake.define.FUSEGRAD_PREBUILT=ON \
+    -Ccmake.define.fusegrad_ROOT="$work/library" -Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON \
+    "$root"
+
+cd "$root"
+PYTHONPATH=$work/site OMP_WAIT_POLICY=passive "$python" -m pytest --quiet -p no:cacheprovider "$@"
