@@ -52,7 +52,7 @@ static bool has_cotangent(const fg_node *node) {
     return false;
 }
 
-static void run_backward(fg_node *node) {
+void fg_node_backward(fg_node *node) {
     fg_context *fg = node->context;
     fg_node_run(node, node->op->backward);
     // The outputs let go first, so that an input can take over a cotangent passed to it.
@@ -72,7 +72,7 @@ static void run_backward(fg_node *node) {
 static bool walk(fg_context *fg) {
     for (fg_node **link = &fg->tape.newest; *link && !fg_error(fg);) {
         if (has_cotangent(*link)) {
-            run_backward(*link);
+            fg_node_backward(*link);
             remove_node(link);
         } else {
             link = &(*link)->older;

@@ -46,10 +46,11 @@ fg_sparse_table fg_sparse_parameter(fg_parameters *set, const char *name, int64_
 // The set's sparse tables, in order of creation. Both tensors are absent after the last.
 fg_sparse_table fg_sparse_table_at(const fg_parameters *set, int index);
 
+// NULL and 0 for a NULL set.
 fg_context *fg_parameters_context(const fg_parameters *set);
 int fg_parameter_count(const fg_parameters *set);
 
-// The name and the tensor of parameter `index`, in order of creation.
+// The name and the tensor of parameter `index`, in order of creation; zeroed past the last.
 fg_named fg_parameter_at(const fg_parameters *set, int index);
 
 // The flat buffers, for optimizers. Asking for them closes the set to new parameters.
