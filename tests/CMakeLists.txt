@@ -4,7 +4,7 @@ pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 set(gpu_suites
   runtime/graph runtime/interop runtime/memory runtime/parameters runtime/profile runtime/tape
   runtime/tensor ops/delta ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random ops/softmax
-  ops/swiglu  models/layers train/metrics train/optimizer train/run train/trainer)
+  ops/swiglu models/layers train/metrics train/optimizer train/run train/trainer)
 set(suites ${gpu_suites}
   runtime/gradcheck runtime/safetensors train/data cli/commands cli/runs
   docs/equations docs/examples)

@@ -44,6 +44,7 @@ static void forward_chunk(const DeltaFusedArgs *a, Task t, Panel h) {
     Panel p = score(&t), m = lower_half(&t, p), readers = readers_of(&t);
     Panel o = new_panel(&t, 2 * length, width), e = lower_half(&t, o);
     Panel u = new_panel(&t, length, width), v = part_of(&t, a->call.given.v, width);
+    prefetch(v, length, width);
     multiply(o, as_is(readers), h, 2 * length, width, key_dim, false);
     for (int64_t i = 0; i < length; i++) add_scaled(line(e, i), -1, line(v, i), width);
     substitute(e, as_is(m), u, part_of(&t, a->call.given.beta, 1), length, width);

@@ -59,6 +59,11 @@ static void load_decays(Task *t, fg_rows given) {
 }
 
 static void load_chunk(const DeltaCall *a, Task *t) {
+    const DeltaSizes *s = &a->sizes;
+    prefetch(key_part_of(t, a->given.q), t->length, s->key_dim);
+    prefetch(key_part_of(t, a->given.k), t->length, s->key_dim);
+    prefetch(part_of(t, a->given.g, s->gate_dim), t->length, s->gate_dim);
+    prefetch(part_of(t, a->o, s->value_dim), t->length, s->value_dim);
     t->q = load_keys(a, t, a->given.q, (real)a->sizes.scale);
     t->k = load_keys(a, t, a->given.k, 1);
     load_decays(t, a->given.g);

@@ -94,6 +94,14 @@ static inline void pack(Panel to, Factor from, int64_t rows, int64_t columns) {
             *vector_at(to, r, c) = load_vector(factor_from(from, r, 0).data, c, columns);
 }
 
+// Asks for all of a matrix at once, where a loop over its rows would wait for each in turn.
+static inline void prefetch(Panel panel, int64_t rows, int64_t columns) {
+    enum { PER_CACHE_LINE = 64 / sizeof(real) };
+    for (int64_t r = 0; r < rows; r++)
+        for (int64_t c = 0; c < columns; c += PER_CACHE_LINE)
+            __builtin_prefetch(line(panel, r) + c, 0, 2);
+}
+
 static inline void unpack(Panel to, Panel from, int64_t rows, int64_t columns, bool add) {
     for (int64_t r = 0; r < rows; r++) put_row(line(to, r), line(from, r), columns, add);
 }
