@@ -1,24 +1,26 @@
 // The delta rule by chunks, for KDA (a gate for each channel) and the gated delta rule (one gate
-// for each head). For one chunk of one value head, with h the state that enters it, G_i the gates
-// summed up to token i, and G_end all of them:
+// for each head). The numbers are the equations of docs/derivations/kda.md. For one chunk of one
+// value head, with h the state that enters it, G_i the gates summed up to token i, and G_end all:
 //
-//   scores   P_ij = scale * sum over c of q_ic k_jc exp(G_ic - G_jc), for j <= i
+//   scores   P_ij = scale * sum over c of q_ic k_jc exp(G_ic - G_jc), for j <= i             (6.4)
 //            M_ij =         sum over c of k_ic k_jc exp(G_ic - G_jc), for j <  i
-//   solve    T = (I + beta M)^-1,  u = T (beta v),  w = T (beta k exp(G))
-//            q_in = scale q exp(G),  k_out = k exp(G_end - G)
-//   scan     u <- u - w h,  then  h <- exp(G_end) h + k_out^T u
-//   output   o = q_in h + P u
+//   solve    T = (I + beta M)^-1,  u = T (beta v),  w = T (beta k exp(G))                    (6.7)
+//            q_in = scale q exp(G),  k_out = k exp(G_end - G)                                (6.5)
+//   scan     u <- u - w h,  then  h <- exp(G_end) h + k_out^T u                              (6.8)
+//   output   o = q_in h + P u                                                                (6.9)
 //
 // Only the scan goes from chunk to chunk. No exponent is ever positive, whatever the gates.
-// Backward takes the stages in reverse; with dh the gradient of the state that leaves the chunk:
+// Backward takes the stages in reverse. dh is the gradient of the state that leaves the chunk, and
+// dP and dM are triangles like P and M.
 //
-//   output   dP = d_o u^T,  du = P^T d_o
-//   scan     du <- du + k_out dh,  then  dh <- exp(G_end) dh - w^T du + q_in^T d_o
+//   output   dP = d_o u^T,  du = P^T d_o                                                     (6.12)
+//   scan     du <- du + k_out dh,  then  dh <- exp(G_end) dh - w^T du + q_in^T d_o           (6.13)
 //   dqkwg    what flows through h and dh: see DqkwgArgs
-//   solve    r = T^T du,  z = (T^T dw) exp(G),  dv = beta r,  dM = -beta r u^T,  dk += beta z,
+//   solve    r = T^T du,  z = (T^T dw) exp(G)                                                (6.18)
+//            dv = beta r,  dM = -beta r u^T,  dk += beta z,  dG += k beta z                  (6.19)
 //            d_beta_i = r_i . v_i + z_i . k_i - sum over j of (r_i . u_j) M_ij
-//   scores   dP and dM into dq and dk. Each term adds itself times its q or k to dG where that is
-//            the later token of its pair, and subtracts it where it is the earlier one.
+//   scores   dP and dM into dq and dk. Each term adds itself times its q or k to dG where    (6.21)
+//            that is the later token of its pair, and subtracts it where it is the earlier.  (6.22)
 //
 // CUDA has a kernel for each stage, in the families delta_inputs, delta_scores, delta_solve and
 // delta_state. The CPU fuses them: see delta_fused.h.
@@ -95,7 +97,7 @@ typedef struct {
     bool reversed;
 } DeltaScanArgs;
 
-// "kda_bwd_dqkwg":
+// "kda_bwd_dqkwg", which is (6.14) to (6.16):
 //   dq = scale (d_o h^T) exp(G),  dk = (u dh^T) exp(G_end - G),  dw = -du h^T
 // Gate t lies inside exp(G_i) for i >= t, inside exp(G_end - G_j) for j < t, and always inside
 // exp(G_end). So, with no term that has to cancel another,

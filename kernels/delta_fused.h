@@ -3,10 +3,11 @@
 // delta.h's T and w: the same system is solved for u by substitution, a token at a time. With
 // k_in = k exp(G), and e the error of the value that the state predicts for a token's key,
 //
-//   forward    o = q_in h + P u
+//   forward    o = q_in h + P u                                                              (6.25)
 //              e = k_in h + M u - v,  u = -beta e
 //              h <- exp(G_end) h + k_out^T u
-//   backward   du = k_out dh + P^T d_o + M^T de,  de = -beta du,  dv = -de,  d_beta = -du . e
+//   backward   du = k_out dh + P^T d_o + M^T de,  de = -beta du,  dv = -de (6.26)
+//              d_beta = -du . e
 //              dP = d_o u^T,  dM = de u^T,  and dqkwg as in delta.h, with -de in place of du
 //              dh <- exp(G_end) dh + q_in^T d_o + k_in^T de
 //

@@ -71,6 +71,13 @@ static void add_floats(float *to, const float *from, int64_t count) {
     for (int64_t i = 0; i < count; i++) to[i] += from[i];
 }
 
+// Converts one element, and doubles it until there are enough.
+static void fill(const CopyArgs *a, char *to, size_t bytes) {
+    (fg_is_float(a->to.dtype) ? convert_floats : convert_integers)(a, to, NULL, 1);
+    for (size_t done = fg_dtype_size(a->to.dtype); done < bytes; done *= 2)
+        memcpy(to + done, to, done < bytes - done ? done : bytes - done);
+}
+
 static void copy_run(const CopyArgs *a, void *to, const void *from, int64_t count) {
     size_t bytes = (size_t)count * fg_dtype_size(a->to.dtype);
     bool same_type = from && a->from.dtype == a->to.dtype;
@@ -80,6 +87,8 @@ static void copy_run(const CopyArgs *a, void *to, const void *from, int64_t coun
         add_floats(to, from, count);
     else if (!from && !a->add && a->constant == 0)
         memset(to, 0, bytes);
+    else if (!from && !a->add)
+        fill(a, to, bytes);
     else if (fg_is_float(a->to.dtype))
         convert_floats(a, to, from, count);
     else

@@ -11,6 +11,7 @@
 extern "C" {
 #endif
 
+// Of these headers: MAJOR.MINOR.PATCH.
 #define FG_VERSION "0.1.0"
 
 typedef struct fg_context fg_context;
@@ -34,13 +35,14 @@ typedef struct {
     const char *cpu_level; // "portable", "avx2" or "avx512"; by default the best that runs here
 } fg_config;
 
-// A context that failed to open holds the reason in fg_error, and is closed like any other.
+// A context that failed to open holds the reason in fg_error, and is closed like any other. It is
+// NULL only if the host is out of memory, and every call takes that as a failed context.
 fg_context *fg_open(fg_config config);
 
 // Frees the context and everything made with it.
 void fg_close(fg_context *fg);
 
-// The configuration with its defaults filled in.
+// The configuration with its defaults filled in, and the device that it chose.
 fg_config fg_config_of(const fg_context *fg);
 fg_device fg_device_of(const fg_context *fg);
 
@@ -62,6 +64,7 @@ typedef struct {
     size_t live, peak, reserved;
 } fg_memory;
 
+// Neither waits for the device. A reset lowers the peak to what is in use now.
 fg_memory fg_memory_use(const fg_context *fg);
 void fg_reset_peak(fg_context *fg);
 
@@ -72,6 +75,7 @@ void *fg_allocate(fg_context *fg, size_t count, size_t size);
 uint64_t fg_random_state(const fg_context *fg);
 void fg_set_random_state(fg_context *fg, uint64_t state);
 
+// A dtype's name ("bf16"), its size in bytes, and whether it is no integer.
 const char *fg_dtype_name(fg_dtype dtype);
 size_t fg_dtype_size(fg_dtype dtype);
 bool fg_is_float(fg_dtype dtype);

@@ -35,7 +35,7 @@ typedef struct {
     const void *state;
 } fg_layer;
 
-// Its parameters' names begin with `name`. It lasts until fg_close.
+// Its parameters' names begin with `name`. It lasts until fg_close. Bad options fail the context.
 fg_layer fg_make_layer(fg_parameters *set, const char *name, fg_layer_options options);
 
 // Runs it in a scope of its own.
@@ -88,7 +88,8 @@ typedef struct {
     bool sparse; // a step updates only the items that it met; needs FG_SHARED_SOFTMAX
 } fg_recommender_options;
 
-// Item and position vectors, blocks, and a softmax of cosines. Lasts until fg_close.
+// Item and position vectors, blocks, and a softmax of cosines. Lasts until fg_close. Bad options
+// fail the context.
 fg_model fg_recommender(fg_context *fg, fg_recommender_options options);
 
 #ifdef __cplusplus

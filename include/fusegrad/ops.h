@@ -14,6 +14,8 @@ extern "C" {
 const fg_op *fg_op_at(int index);
 const fg_op *fg_find_op(const char *name);
 
+// Entry by entry, on tensors of one shape. As from every op, the result is a new tensor in the
+// current scope, or after an error a failed one.
 fg_tensor fg_add(fg_tensor a, fg_tensor b);
 fg_tensor fg_multiply(fg_tensor a, fg_tensor b);
 fg_tensor fg_scale(fg_tensor x, double factor);

@@ -39,6 +39,7 @@ typedef struct {
 
 #define FG_CUTOFFS 6
 
+// The hit rate and NDCG within the top k.
 typedef struct {
     int k;
     double hr, ndcg;
@@ -87,6 +88,7 @@ typedef struct {
     bool finished;                 // at the last epoch, or earlier for want of patience
 } fg_progress;
 
+// Does not wait for the device. Zeros for a NULL trainer.
 fg_progress fg_trainer_progress(const fg_trainer *trainer);
 
 // Ranks the test events with the model's current weights. Has no effect on training.

@@ -100,6 +100,7 @@ static inline void times_state(Task t, Panel to, Panel x_across, Panel state, in
     pack(to, across(result), rows, key_dim);
 }
 
+// Decays dq and dk, and sums dg from them.
 static inline void gate_gradient(Task t, StateGradients d, Panel h, Panel dh) {
     int64_t last = t.length - 1;
     Panel overlap = zero_panel(&t, 1, t.sizes->key_dim);
@@ -121,7 +122,7 @@ static inline void gate_gradient(Task t, StateGradients d, Panel h, Panel dh) {
     }
 }
 
-// `arriving` is d_o stacked on -du. dq is the gradient of the scaled q.
+// Equations (6.14) to (6.16). `arriving` is d_o stacked on -du. dq is the gradient of the scaled q.
 static StateGradients dqkwg(Task *task, Panel arriving, Panel u_across, Panel h, Panel dh) {
     StateGradients d;
     d.dq = key_panel(task);

@@ -69,8 +69,8 @@ static void load_chunk(const DeltaCall *a, Task *t) {
     load_decays(t, a->given.g);
 }
 
-// Back through y = scale x f: dx = scale f (dy - x f^2 (x . dy)). A key head's first value head
-// writes its gradient, and the others add to it.
+// Equation (6.24), back through y = scale x f: dx = scale f (dy - x f^2 (x . dy)). A key head's
+// first value head writes its gradient, and the others add to it.
 static void store_key_gradient(const DeltaCall *a, const Task *t, fg_rows given, real scale,
                                Panel d, fg_rows to) {
     int64_t width = a->sizes.key_dim;

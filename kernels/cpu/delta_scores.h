@@ -1,6 +1,7 @@
-// The decayed products within a chunk, P and M. One gate for a head factors out of the sum over
-// channels, which leaves plain matrix products. A gate for each channel does not. Either way the
-// decay between two tokens is built up as a product of single steps, none of which exceeds 1.
+// The decayed products within a chunk, P and M of (6.4). One gate for a head factors out of the sum
+// over channels, which leaves the plain matrix products of (5.7) and (5.8). A gate for each channel
+// does not. Either way the decay between two tokens is built up as a product of single steps, none
+// of which exceeds 1.
 #ifndef KERNELS_CPU_DELTA_SCORES_H
 #define KERNELS_CPU_DELTA_SCORES_H
 
@@ -63,7 +64,8 @@ static Panel score(Task *t) {
     return scores;
 }
 
-// What pairs of different tokens give to dq, and to dk of their later and their earlier token.
+// The sums of (6.21): what pairs of different tokens give to dq, and to dk of their later and their
+// earlier token.
 typedef struct {
     Panel dq, later, earlier; // the first two are stacked
 } PairGradients;
@@ -95,8 +97,9 @@ static void pairs_by_channel(const Task *t, Panel d_scores, PairGradients to) {
         }
 }
 
-// Adds what dP, dM and dw give to dq, dk and dg. A gate is in the sums of its own token and all
-// later ones, so dg is dG summed from the end. P's diagonal has no decay, and stays out of that.
+// Adds what dP, dM and dw give to dq, dk and dg, by (6.22) and (6.23). A gate is in the sums of its
+// own token and all later ones, so dg is dG summed from the end. P's diagonal has no decay, and
+// stays out of that.
 static void score_backward(Task t, Panel d_scores, StateGradients d) {
     real diagonal[SIZE];
     for (int64_t i = 0; i < t.length; i++) diagonal[i] = line(d_scores, i)[i];

@@ -125,7 +125,7 @@ START_TEST(no_kernel_runs_for_a_gradient_that_nobody_needs) {
     fg_tensor x = fg_require_grad(fg_normal(fg, fg_shape2(1, 3), 1));
     fg_tensor target = fg_integers(fg, fg_shape1(1), (int64_t[]){2});
     fg_backward(fg_sampled_softmax(x, table, target, (fg_sampling){0}));
-    ck_assert_ptr_nonnull(fg_kernel_variant(fg, "sampled_softmax_backward"));
+    ck_assert_ptr_nonnull(fg_kernel_variant(fg, "loss_scale"));
     ck_assert_ptr_null(fg_kernel_variant(fg, "scatter"));
 }
 
