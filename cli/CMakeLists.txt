@@ -1,6 +1,7 @@
 fusegrad_program(cli
   bench.c bench_cases.c bench_check.c bench_time.c data.c eval.c flags.c gradcheck.c
   gradcheck_model.c lists.c main.c op.c presets.c progress.c reading.c recommend.c
+  comparison.c op_compare.c
   report.c setup.c train.c)
 target_link_libraries(cli PRIVATE PkgConfig::Jansson)
 set_target_properties(cli PROPERTIES

@@ -23,7 +23,8 @@ static fg_batch counting_batch(fg_context *fg) {
     return (fg_batch){numbers, numbers, next, {offsets, .q_time = next, .k_time = numbers}};
 }
 
-const fg_probe *check_model(fg_context *fg, const char *preset, int *count) {
+const fg_probe *check_model(fg_context *fg, const char *preset, fg_gradcheck_options checking,
+                            int *count) {
     fg_recommender_options options = preset_settings(preset).model;
     options.items = ROWS + 1;
     options.max_len = ROWS;
@@ -38,6 +39,6 @@ const fg_probe *check_model(fg_context *fg, const char *preset, int *count) {
         fg_named parameter = fg_parameter_at(problem.model.parameters, i);
         probes[i] = (fg_probe){parameter.name, parameter.tensor};
     }
-    fg_gradcheck(loss_of, &problem, probes, *count, (fg_gradcheck_options){.max_elements = 12});
+    fg_gradcheck(loss_of, &problem, probes, *count, checking);
     return probes;
 }

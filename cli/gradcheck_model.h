@@ -6,7 +6,8 @@
 
 #define MODEL_EXAMPLE "the whole model, at dim 6 with 2 blocks, on 40 tokens"
 
-// Checks a sample of each parameter's elements. The probes last until fg_close.
-const fg_probe *check_model(fg_context *fg, const char *preset, int *count);
+// A probe for each parameter, which lasts until fg_close.
+const fg_probe *check_model(fg_context *fg, const char *preset, fg_gradcheck_options checking,
+                            int *count);
 
 #endif

@@ -1,6 +1,7 @@
 // fusegrad op: one op through the tape, from a file to a file. docs/cli.md gives the exchange.
-#include "cli.h"
+#include "op_compare.h"
 #include <string.h>
+#include <sys/stat.h>
 
 enum { NAME_BYTES = 96 };
 
@@ -91,40 +92,68 @@ static void print_results(const Run *run) {
                          "shapes", shapes));
 }
 
+static void run_file(Run *run, const char *path) {
+    run->archive = fg_archive_open(run->fg, path);
+    run->call = fg_default_call(run->op);
+    read_options(run);
+    read_inputs(run);
+    run->outputs = fg_apply(run->op, &run->call);
+    collect_results(run, run_backward(run));
+    fg_archive_close(run->archive);
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+// Returns KEEP_GOING, or the exit status.
+static int check_usage(const char *out, Theirs theirs) {
+    if (!out && !theirs.path) return wrong_usage("op", "op needs NAME IN OUT, or --compare");
+    if (theirs.tolerance > 0 && !theirs.path)
+        return wrong_usage("op", "--tolerance needs --compare");
+    if (out && theirs.path && (strcmp(out, theirs.path) == 0 || is_same_file(out, theirs.path)))
+        return wrong_usage("op", "OUT would overwrite %s, the file to compare", theirs.path);
+    return KEEP_GOING;
+}
+
 int op_command(int argc, char **argv) {
     fg_config config = {0};
-    const char *dtype = "f32", *operands[3] = {0};
-    bool json = false;
+    const char *dtype = NULL, *operands[3] = {0};
+    Theirs theirs = {0};
     const Flag flags[] = {
+        {"compare", TEXT, &theirs.path, "THEIRS", "judge this file, laid out as OUT is"},
+        {"tolerance", POSITIVE, &theirs.tolerance, "X",
+         "relative; default by the narrowest dtype in THEIRS"},
         {"device", CHOICE, &config.device, "auto|cpu|cuda", "default auto"},
-        {"dtype", CHOICE, &dtype, "f64|f32|bf16", "default f32"},
+        {"dtype", CHOICE, &dtype, "f64|f32|bf16", "default f32; to compare, f64 unless on cuda"},
         {"seed", SEED, &config.seed, "N", "for ops that draw random numbers; default 0"},
         {"threads", COUNT, &config.threads, "N", "CPU threads; default all"},
         {"deterministic", SWITCH, &config.deterministic, NULL, "the same bits on every GPU run"},
-        {"json", SWITCH, &json, NULL, "print the names and shapes written"},
+        {"json", SWITCH, &theirs.json, NULL, "print the shapes written, or the comparison"},
         {0},
     };
     Syntax syntax = {
-        "NAME IN OUT",
+        "NAME IN [OUT]",
         "Runs an op on the tensors in the safetensors file IN, with its metadata as options.\n"
         "OUT gets the outputs and, if IN has a cotangent d.OUTPUT, a gradient d.INPUT for\n"
-        "each float input.",
-        flags, 3, 3};
+        "each float input. With --compare, these judge another kernel's, and OUT is optional.",
+        flags, 2, 3};
     int status = parse_flags(argc, argv, syntax, operands);
+    if (status == KEEP_GOING) status = check_usage(operands[2], theirs);
     if (status != KEEP_GOING) return status;
     Run run = {.op = fg_find_op(operands[0])};
     if (!run.op) return unknown_op(operands[0]);
 
-    config.dtype = dtype_named(dtype);
+    bool cuda = config.device && strcmp(config.device, "cuda") == 0;
+    config.dtype = dtype ? dtype_named(dtype) : theirs.path && !cuda ? FG_F64 : FG_F32;
     run.fg = fg_open(config);
-    run.archive = fg_archive_open(run.fg, operands[1]);
-    run.call = fg_default_call(run.op);
-    read_options(&run);
-    read_inputs(&run);
-    run.outputs = fg_apply(run.op, &run.call);
-    collect_results(&run, run_backward(&run));
-    fg_archive_close(run.archive);
-    if (fg_save(run.fg, operands[2], run.results, run.result_count, NULL, 0) && json)
+    run_file(&run, operands[1]);
+    if (operands[2]) fg_save(run.fg, operands[2], run.results, run.result_count, NULL, 0);
+    if (theirs.path)
+        judge_theirs(run.fg, run.op->name, &run.call, run.results, run.result_count, theirs);
+    else if (theirs.json && !fg_error(run.fg))
         print_results(&run);
     return finish(run.fg);
 }

@@ -1,4 +1,43 @@
-fusegrad_program(regression regression.c)
+# The README's program is its first block of C, so that the two cannot drift apart.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
+file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
+if(NOT readme MATCHES "```c\n([^`]*)```")
+  message(FATAL_ERROR "README.md has no block of C")
+endif()
+set(program "${CMAKE_MATCH_1}")
+file(CONFIGURE OUTPUT readme.c CONTENT "@program@" @ONLY)
+fusegrad_program(readme ${CMAKE_CURRENT_BINARY_DIR}/readme.c)
+
 fusegrad_program(own_model own_model.c)
+fusegrad_program(own_op own_op.c)
+fusegrad_program(fusion fusion.c plain.c)
+fusegrad_program(draw_tape draw_tape.c plain.c)
 fusegrad_program(recall recall.c toy.c)
 fusegrad_program(majority majority.c toy.c)
+if(FUSEGRAD_CUDA)
+  fusegrad_program(own_op_cuda own_op_cuda.cu)
+  target_link_libraries(own_op_cuda PRIVATE CUDA::cudart_static stdc++)
+endif()
+
+if(NOT FUSEGRAD_TESTS)
+  return()
+endif()
+enable_testing()
+
+# A program that trains must end without an error, with a loss below 0.01. CTest's own patterns
+# would ignore the exit status, and with it the sanitizers.
+function(test_training name)
+  add_test(NAME ${name} COMMAND sh -c
+    [[out=$("$@") || exit; echo "$out"; echo "$out" | tail -n 1 | grep -q 'loss 0\.00']] sh ${ARGN})
+endfunction()
+
+test_training(examples/readme $<TARGET_FILE:readme>)
+test_training(examples/own_op $<TARGET_FILE:own_op>)
+if(FUSEGRAD_CUDA)
+  test_training(examples/own_op_cuda/cpu $<TARGET_FILE:own_op_cuda> cpu)
+  test_training(gpu/examples/own_op_cuda $<TARGET_FILE:own_op_cuda>)
+  set_tests_properties(gpu/examples/own_op_cuda PROPERTIES SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
+endif()
+add_test(NAME examples/fusion COMMAND fusion 8)
+add_test(NAME examples/draw_tape COMMAND sh -c [["$0" >tape.dot && diff "$1" tape.dot]]
+  $<TARGET_FILE:draw_tape> ${PROJECT_SOURCE_DIR}/docs/tape.dot)

@@ -26,16 +26,25 @@ static int64_t parse_list(const char *text, char separator, int64_t *values, int
     return -1;
 }
 
+static bool has_size(const fg_op *op, char letter) {
+    for (int i = 0; i < FG_MAX_INPUTS && op->inputs[i].name; i++)
+        if (op->inputs[i].shape && strchr(op->inputs[i].shape, letter)) return true;
+    return false;
+}
+
 static void read_word(Example *e, char *word) {
     char *text = word + strcspn(word, "=");
     if (*text) *text++ = '\0';
     int input = fg_find_input(e->op, word), symbol = word[0] - 'A';
     int64_t count = 1;
-    if (strcmp(word, "...") == 0) {
+    bool leading = strcmp(word, "...") == 0, letter = symbol >= 0 && symbol < LEADING && !word[1];
+    if ((leading || letter) && !has_size(e->op, word[0])) {
+        fg_fail(e->fg, "%s: no input has a size '%s'", e->op->name, word);
+    } else if (leading) {
         count = parse_list(text, 'x', e->sizes.leading.size, FG_MAX_RANK);
         e->sizes.leading.rank = (int)count;
         e->sizes.known[LEADING] = true;
-    } else if (symbol >= 0 && symbol < LEADING && !word[1]) {
+    } else if (letter) {
         count = parse_list(text, ',', &e->sizes.letters[symbol], 1);
         e->sizes.known[symbol] = true;
     } else if (input >= 0) {
@@ -116,8 +125,10 @@ static fg_tensor make_input(Example *e, int input) {
     if (port->optional && !e->inputs[input]) return fg_absent();
     bool parsed = fg_parse_pattern(port->shape, &pattern);
     if (port->role == FG_INDEX) count_list(e, pattern, e->inputs[input], input);
+    const char *sample = e->op->examples ? e->op->examples[0] : NULL;
     if (!parsed || !fg_fill_pattern(pattern, &e->sizes, &shape))
-        fg_fail(e->fg, "%s: %s [%s] needs all of its sizes", e->op->name, port->name, port->shape);
+        fg_fail(e->fg, "%s: %s [%s] needs all of its sizes%s%s", e->op->name, port->name,
+                port->shape, sample ? ", as in: " : "", sample ? sample : "");
     fg_dtype dtype = fg_role_dtype(port->role, fg_config_of(e->fg).dtype);
     fg_tensor x = fg_empty(e->fg, e->op->name, dtype, shape);
     if (port->role == FG_INDEX) {

@@ -1,10 +1,12 @@
 // The gradient checker. It reduces a function's outputs y to the number sum(y * r), for fixed
 // random r, and holds backward's gradient of that number against its finite differences.
 #include "context.h"
+#include "diagnosis.h"
 #include <float.h>
 #include <fusegrad/gradcheck.h>
 #include <fusegrad/tape.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -12,18 +14,12 @@ typedef struct {
     fg_outputs (*function)(void *user);
     void *user;
     fg_gradcheck_options options;
+    fg_tensor offsets; // of a jagged batch, if known
     uint64_t random_state;
     fg_tensor cotangents[FG_MAX_OUTPUTS]; // r; absent for outputs that carry no gradient
     double value, magnitude;              // sum(y * r) and sum(|y * r|), before any nudge
+    bool repeats;                         // whether a second call gave that value again
 } Checker;
-
-// A host copy, for free(); NULL on failure.
-static double *values_of(fg_tensor x) {
-    double *values = fg_host_allocate(x.context, (size_t)fg_count(x), sizeof *values);
-    if (values && fg_read(x, FG_F64, values)) return values;
-    free(values);
-    return NULL;
-}
 
 static fg_outputs call(const Checker *c) {
     fg_set_random_state(c->fg, c->random_state);
@@ -39,7 +35,7 @@ static double project(const Checker *c, double *magnitude) {
         int64_t count = fg_count(c->cotangents[k]);
         if (count == 0) continue;
         if (fg_count(outputs.at[k]) != count) fg_fail(c->fg, "gradcheck: an output changed shape");
-        double *y = values_of(outputs.at[k]), *r = values_of(c->cotangents[k]);
+        double *y = fg_host_values(outputs.at[k]), *r = fg_host_values(c->cotangents[k]);
         for (int64_t i = 0; y && r && i < count; i++) {
             sum += y[i] * r[i];
             if (magnitude) *magnitude += fabs(y[i] * r[i]);
@@ -93,44 +89,94 @@ static bool is_kink(Slopes coarse, Slopes fine, double tolerance) {
            fabs(fine.right - fine.left) > 0.5 * fabs(coarse.right - coarse.left);
 }
 
-static void check_element(const Checker *c, fg_probe *probe, int64_t index, double analytic) {
-    double tolerance = c->options.tolerance;
+typedef struct {
+    double numeric, error;
+    bool kink;
+    bool unsettled; // a smaller step moved the differences further than they now are from backward
+} Verdict;
+
+static Verdict judge(const Checker *c, fg_tensor element, double analytic) {
+    Slopes coarse = measure(c, element, c->options.step);
+    double first = (coarse.left + coarse.right) / 2;
+    Verdict v = {first, relative_error(analytic, first, coarse.floor)};
+    if (v.error <= c->options.tolerance) return v;
+    Slopes fine = measure(c, element, c->options.step / 8); // the step may have crossed a kink
+    v.numeric = (fine.left + fine.right) / 2;
+    v.unsettled = fabs(v.numeric - first) > fabs(v.numeric - analytic);
+    v.kink =
+        c->repeats && isfinite(analytic + v.numeric) && is_kink(coarse, fine, c->options.tolerance);
+    if (v.kink) // any slope between the two sides is a fair gradient
+        v.numeric = fmin(fmax(analytic, fmin(fine.left, fine.right)), fmax(fine.left, fine.right));
+    v.error = relative_error(analytic, v.numeric, fine.floor);
+    return v;
+}
+
+// What is known of one probe's elements.
+typedef struct {
+    double *analytic, *numeric;
+    bool *wrong;
+    int64_t wrong_count, at_kinks, unsettled; // the last two among the wrong
+} Findings;
+
+static void check_element(const Checker *c, fg_probe *probe, Findings *found, int64_t index) {
     fg_scope scope = fg_scope_open(c->fg);
     fg_tensor flat = fg_reshape(fg_detach(probe->tensor), fg_shape1(-1));
-    fg_tensor element = fg_slice(flat, 0, index, 1);
-    Slopes slopes = measure(c, element, c->options.step);
-    double numeric = (slopes.left + slopes.right) / 2;
-    double error = relative_error(analytic, numeric, slopes.floor);
-    if (error > tolerance) { // look closer: the step may have crossed a kink
-        Slopes fine = measure(c, element, c->options.step / 8);
-        bool kink = is_kink(slopes, fine, tolerance);
-        numeric = (fine.left + fine.right) / 2;
-        if (kink) // any slope between the two sides is a fair gradient
-            numeric =
-                fmin(fmax(analytic, fmin(fine.left, fine.right)), fmax(fine.left, fine.right));
-        error = relative_error(analytic, numeric, fine.floor);
-        probe->kinks += kink && error <= tolerance;
-    }
+    Verdict v = judge(c, fg_slice(flat, 0, index, 1), found->analytic[index]);
     fg_scope_close(scope);
-    if (probe->checked++ > 0 && error <= probe->error) return;
+    bool wrong = found->wrong[index] = v.error > c->options.tolerance;
+    found->numeric[index] = v.numeric;
+    found->wrong_count += wrong;
+    found->at_kinks += wrong && v.kink;
+    found->unsettled += wrong && v.unsettled;
+    probe->kinks += !wrong && v.kink;
+    if (probe->checked++ > 0 && v.error <= probe->error) return;
     probe->worst = index;
-    probe->error = error;
-    probe->analytic = analytic;
-    probe->numeric = numeric;
+    probe->error = v.error;
+    probe->analytic = found->analytic[index];
+    probe->numeric = v.numeric;
+}
+
+// The causes that show in the differences, and not in the two gradients.
+static Cause known_cause(const Checker *c, const Findings *found) {
+    if (!c->repeats)
+        return (Cause){"unrepeatable", "the function gives other values each time that it is "
+                                       "called, so its differences mean nothing"};
+    if (found->at_kinks == found->wrong_count)
+        return (Cause){"kink", "the function has a kink here, and backward's value is not between "
+                               "the slopes on its two sides"};
+    if (found->unsettled == found->wrong_count)
+        return (Cause){"step", "the function curves too sharply for the step, and backward may be "
+                               "right, so try a smaller one"};
+    return (Cause){0};
+}
+
+static fg_diagnosis diagnose(const Checker *c, const fg_probe *probe, const Findings *found) {
+    char name[64];
+    snprintf(name, sizeof name, "d.%s", probe->name);
+    return fg_diagnose(
+        &(Evidence){c->fg, name, "by backward", "by finite differences", fg_shape_of(probe->tensor),
+                    found->analytic, found->numeric, found->wrong, fg_count(probe->tensor),
+                    probe->checked, probe->worst, fmax(c->options.tolerance, 1e-4), c->offsets,
+                    known_cause(c, found), .fallback = {"unknown", "a term is wrong or missing"}});
 }
 
 // With a limit on elements, takes one at random from each of that many equal stretches.
 static void check_probe(const Checker *c, fg_probe *probe) {
-    double *gradient = values_of(fg_grad(probe->tensor));
     int64_t count = fg_count(probe->tensor), most = c->options.max_elements;
     int64_t stretch = most > 0 && most < count ? (count + most - 1) / most : 1;
-    for (int64_t start = 0; gradient && start < count && !fg_error(c->fg); start += stretch) {
+    Findings found = {fg_host_values(fg_grad(probe->tensor)),
+                      fg_host_allocate(c->fg, (size_t)count, sizeof *found.numeric),
+                      fg_host_allocate(c->fg, (size_t)count, sizeof *found.wrong)};
+    bool ready = found.analytic && found.numeric && found.wrong;
+    for (int64_t start = 0; ready && start < count && !fg_error(c->fg); start += stretch) {
         int64_t room = count - start < stretch ? count - start : stretch;
-        int64_t index = start + fg_philox(0, 0, (uint64_t)start).word[0] % room;
-        check_element(c, probe, index, gradient[index]);
+        check_element(c, probe, &found, start + fg_philox(0, 0, (uint64_t)start).word[0] % room);
     }
-    free(gradient);
-    probe->passed = !fg_error(c->fg) && probe->error <= c->options.tolerance;
+    probe->passed = !fg_error(c->fg) && found.wrong_count == 0;
+    if (!fg_error(c->fg) && !probe->passed) probe->diagnosis = diagnose(c, probe, &found);
+    free(found.analytic);
+    free(found.numeric);
+    free(found.wrong);
 }
 
 static void prepare_probe(fg_context *fg, fg_probe *probe) {
@@ -154,6 +200,8 @@ static bool check(Checker c, fg_probe *probes, int count) {
     fg_scope scope = fg_scope_open(c.fg);
     run_backward(&c);
     c.value = project(&c, &c.magnitude);
+    // Noise would pass for a kink at every element.
+    c.repeats = !(fabs(project(&c, NULL) - c.value) > 16 * DBL_EPSILON * c.magnitude);
     bool passed = true;
     for (int i = 0; i < count; i++) {
         check_probe(&c, &probes[i]);
@@ -195,11 +243,15 @@ fg_op_check fg_gradcheck_op(const fg_op *op, const fg_call *call, fg_gradcheck_o
     OpCall bound = {op, *call};
     for (int i = 0; i < FG_MAX_INPUTS; i++) {
         fg_tensor x = call->inputs[i];
-        if (fg_is_absent(x) || !fg_is_float(fg_dtype_of(x))) continue;
+        if (!op) fg_fail(x.context, "fg_gradcheck_op: op is NULL");
+        if (!op || fg_is_absent(x) || !fg_is_float(fg_dtype_of(x))) continue;
         bound.call.inputs[i] = fg_require_grad(fg_cast(fg_detach(x), fg_dtype_of(x)));
         result.probes[result.count++] = (fg_probe){op->inputs[i].name, bound.call.inputs[i]};
     }
-    Checker checker = {.function = call_op, .user = &bound, .options = options};
+    Checker checker = {
+        .function = call_op, .user = &bound, .options = options, .offsets = fg_find_offsets(call)};
     result.passed = check(checker, result.probes, result.count);
+    for (int i = 0; i < result.count && !result.diagnosis.cause; i++)
+        result.diagnosis = result.probes[i].diagnosis;
     return result;
 }

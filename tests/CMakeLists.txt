@@ -2,10 +2,12 @@ pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 
 # FOLDER/NAME.c defines FOLDER_NAME_tests(). GPU suites have tests that run on CUDA as well.
 set(gpu_suites
+  runtime/compare
   runtime/graph runtime/memory runtime/parameters runtime/tape runtime/tensor
   ops/delta ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random ops/swiglu
   models/layers train/metrics train/optimizer train/run train/trainer)
 set(suites ${gpu_suites}
+  runtime/diagnosis runtime/tape_graph cli/checking
   runtime/gradcheck runtime/safetensors train/data cli/commands cli/runs)
 
 set(declarations "")
@@ -32,7 +34,6 @@ target_compile_definitions(tests PRIVATE FUSEGRAD_PROGRAM="$<TARGET_FILE:cli>")
 set_target_properties(tests PROPERTIES OUTPUT_NAME fusegrad_tests)
 add_dependencies(tests cli)
 
-add_test(NAME examples/regression COMMAND regression)
 if(NOT FUSEGRAD_SANITIZE) # where it would take minutes
   add_test(NAME examples/own_model COMMAND own_model)
   set_tests_properties(examples/own_model PROPERTIES PASS_REGULAR_EXPRESSION "HR@10 0\\.[4-9]")

@@ -2,6 +2,7 @@
 #ifndef FUSEGRAD_FUSEGRAD_H
 #define FUSEGRAD_FUSEGRAD_H
 
+#include <fusegrad/compare.h>
 #include <fusegrad/context.h>
 #include <fusegrad/data.h>
 #include <fusegrad/delta.h>

@@ -1,17 +1,18 @@
-// Holds the backward pass against central finite differences. Needs f64.
+// Holds the backward pass against central finite differences, in f64. docs/checking.md has the
+// method. A wrong gradient is a result, not an error: it does not fail the context.
 #ifndef FUSEGRAD_GRADCHECK_H
 #define FUSEGRAD_GRADCHECK_H
 
-#include <fusegrad/op.h>
+#include <fusegrad/compare.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-// One tensor to check, and what the check found.
+// One tensor to check, and what the check found. The caller sets the first two fields.
 typedef struct {
     const char *name;
-    fg_tensor tensor; // a parameter, or from fg_require_grad
+    fg_tensor tensor; // dense f64: a parameter, or from fg_require_grad
 
     bool passed;
     int64_t checked;          // elements tried
@@ -19,6 +20,7 @@ typedef struct {
     int64_t worst;            // the row-major index with the largest error
     double error;             // relative, at `worst`; infinite for a gradient that is not finite
     double analytic, numeric; // backward's value and the differences' there
+    fg_diagnosis diagnosis;
 } fg_probe;
 
 typedef struct {
@@ -33,14 +35,16 @@ typedef struct {
 bool fg_gradcheck(fg_tensor (*function)(void *user), void *user, fg_probe *probes, int count,
                   fg_gradcheck_options options);
 
-// A probe for each input of a call that is a float.
+// A probe for each input of a call that is a float. Their tensors belong to the current scope.
 typedef struct {
-    bool passed;
+    bool passed;            // every probe did, and nothing failed
+    fg_diagnosis diagnosis; // of the first probe that did not
     int count;
     fg_probe probes[FG_MAX_INPUTS];
 } fg_op_check;
 
-// Checks all outputs of an op at once, on copies of the call's inputs.
+// Checks all outputs of an op at once, on dense copies of the call's inputs, which must be f64.
+// Whether its kernels obey strides and `add` is for fg_compare_op to check.
 fg_op_check fg_gradcheck_op(const fg_op *op, const fg_call *call, fg_gradcheck_options options);
 
 #ifdef __cplusplus

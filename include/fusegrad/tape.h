@@ -2,7 +2,7 @@
 #ifndef FUSEGRAD_TAPE_H
 #define FUSEGRAD_TAPE_H
 
-#include <fusegrad/tensor.h>
+#include <fusegrad/safetensors.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -34,6 +34,15 @@ bool fg_zero_grad(fg_tensor x);
 
 // The number of nodes waiting for a backward pass.
 int64_t fg_tape_length(const fg_context *fg);
+
+// The bytes that those nodes have saved. A buffer counts once, and whole even if only a view of it
+// is saved. Parameters and fg_require_grad tensors do not count. 0 on failure.
+size_t fg_tape_bytes(fg_context *fg);
+
+// The tape in Graphviz's DOT language, with shapes and saved bytes. `names` labels `count`
+// parameters or fg_require_grad tensors, and may be NULL. The text lasts until fg_close; it is NULL
+// on failure. Neither call changes the tape or waits for the stream.
+const char *fg_tape_graphviz(fg_context *fg, const fg_named *names, int count);
 
 #ifdef __cplusplus
 }

@@ -28,7 +28,6 @@ START_TEST(failures_exit_with_1) {
     expect_refusal("train missing.csv", 1, "missing.csv: No such file");
     expect_refusal("train .", 1, "Is a directory");
     expect_refusal("train --device cpu --dtype bf16", 1, "not bf16");
-    expect_refusal("gradcheck linear D=3", 1, "linear: x [... D] needs all of its sizes");
 }
 
 START_TEST(train_reports_and_saves) {
@@ -81,22 +80,6 @@ START_TEST(op_exchanges_files) {
     expect_refusal("op silu in result --device cpu", 1, "silu: x is missing");
 }
 
-START_TEST(gradcheck_prints_a_table) {
-    Result result = run("gradcheck linear '...=2 D=3 O=4 bias'");
-    ck_assert_int_eq(result.status, 0);
-    ck_assert(strstr(result.out, "[4, 3]") && strstr(result.out, "gradients: 3 passed, 0 failed"));
-    result = run("gradcheck --model gdn");
-    ck_assert(result.status == 0 && strstr(result.out, "blocks.1.a_log") &&
-              !strstr(result.out, "hstu"));
-}
-
-// Such a factor overflows.
-START_TEST(gradcheck_fails_when_differences_disagree) {
-    Result result = run("gradcheck scale '...=40 factor=1.7e308'");
-    ck_assert_int_eq(result.status, 1);
-    ck_assert(strstr(result.out, "FAILED at index") && strstr(result.err, "disagree"));
-}
-
 START_TEST(bench_checks_and_times) {
     Result result = run("bench swiglu '...=256 D=64 F=256 O=64 w1 w2' --device cpu --json");
     ck_assert_int_eq(result.status, 0);
@@ -128,6 +111,4 @@ void cli_commands_tests(Tests *tests) {
     add_on_cpu(tests, op_exchanges_files);
     add_on_cpu(tests, bench_checks_and_times);
     add_on_cpu(tests, bench_times_nothing_that_is_wrong);
-    add_on_cpu(tests, gradcheck_prints_a_table);
-    add_on_cpu(tests, gradcheck_fails_when_differences_disagree);
 }

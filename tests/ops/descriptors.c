@@ -71,8 +71,8 @@ START_TEST(every_op_passes_gradcheck) {
         ck_assert_msg(op->examples[0], "%s has no example", op->name);
         for (const char *const *example = op->examples; has_gradients(op) && *example; example++) {
             fg_call call = fg_example(fg, op, *example);
-            ck_assert_msg(fg_gradcheck_op(op, &call, (fg_gradcheck_options){0}).passed, "%s: %s",
-                          op->name, *example);
+            fg_op_check check = fg_gradcheck_op(op, &call, (fg_gradcheck_options){0});
+            ck_assert_msg(check.passed, "%s, %s: %s", op->name, *example, check.diagnosis.text);
         }
     }
 }
@@ -81,34 +81,17 @@ static bool is_float_tensor(fg_tensor x) {
     return !fg_is_absent(x) && fg_is_float(fg_dtype_of(x));
 }
 
-// x as a view, with poison on both sides of each row.
-static fg_tensor strided(fg_tensor x, int axis) {
-    fg_shape shape = fg_shape_of(x);
-    int64_t size = shape.size[axis];
-    shape.size[axis] += 3;
-    double poison = fg_is_float(fg_dtype_of(x)) ? NAN : -9;
-    fg_tensor view = fg_slice(fg_full(x.context, fg_dtype_of(x), shape, poison), axis, 1, size);
-    fg_copy(view, x);
-    return view;
-}
-
-// The call in `fg`, rounded to bf16. `axis` counts from the end; 0 leaves the inputs dense.
-static fg_call rounded_call(fg_context *fg, const fg_op *op, fg_call call, int axis) {
+// The call in `fg`, rounded to bf16.
+static fg_call rounded_call(fg_context *fg, const fg_op *op, fg_call call) {
     for (fg_tensor *x = call.inputs; x < call.inputs + FG_MAX_INPUTS; x++) {
-        bool is_float = is_float_tensor(*x);
-        int rank = fg_shape_of(*x).rank;
-        *x = moved_to(fg, is_float ? fg_cast(fg_detach(*x), FG_BF16) : *x);
+        *x = moved_to(fg, is_float_tensor(*x) ? fg_cast(fg_detach(*x), FG_BF16) : *x);
         if (op->inputs[x - call.inputs].role == FG_WIDE) *x = fg_cast(*x, fg_wide(fg_dtype_of(*x)));
-        if (axis > 0 && axis <= rank) *x = strided(*x, rank - axis);
-        if (is_float) *x = fg_require_grad(*x);
     }
     return call;
 }
 
-// The cotangents depend on nothing but their place.
-static fg_outputs forward_and_backward(fg_context *fg, const fg_op *op, const fg_call *call) {
-    fg_set_random_state(fg, 0);
-    fg_outputs outputs = fg_apply(op, call), cotangents = {0};
+// They depend on nothing but their place. Returns how many there are.
+static int make_cotangents(const fg_op *op, fg_outputs outputs, fg_outputs *cotangents) {
     int count = 0;
     for (; has_gradients(op) && count < FG_MAX_OUTPUTS && !fg_is_absent(outputs.at[count]);
          count++) {
@@ -117,10 +100,15 @@ static fg_outputs forward_and_backward(fg_context *fg, const fg_op *op, const fg
         uint64_t state = (uint64_t)count;
         for (int64_t i = 0; i < fg_count(y); i++)
             values[i] = (double)pick(&state, -16, 16) / 8 + 0.0625;
-        cotangents.at[count] = tensor_of(fg, fg_shape_of(y), values);
+        cotangents->at[count] = tensor_of(y.context, fg_shape_of(y), values);
     }
-    fg_backward_from(outputs.at, cotangents.at, count);
-    return outputs;
+    return count;
+}
+
+static void forward_and_backward(fg_context *fg, const fg_op *op, const fg_call *call) {
+    fg_set_random_state(fg, 0);
+    fg_outputs outputs = fg_apply(op, call), cotangents = {0};
+    fg_backward_from(outputs.at, cotangents.at, make_cotangents(op, outputs, &cotangents));
 }
 
 static void expect_like(const char *example, const char *name, fg_tensor got, fg_tensor wanted) {
@@ -129,27 +117,20 @@ static void expect_like(const char *example, const char *name, fg_tensor got, fg
     expect_close(what, got, values_of(wanted));
 }
 
-// Runs the op twice, so that its kernels first overwrite and then add, at each kind of stride.
 static void compare_with_reference(fg_context *fg, const fg_op *op, const char *example) {
     fg_config plain = config_for(CPU_F64);
     plain.cpu_level = "portable";
     plain.threads = 1;
-    fg_context *reference = open_with(plain);
-    fg_call call = rounded_call(reference, op, fg_example(reference, op, example), 0);
-    fg_outputs wanted = forward_and_backward(reference, op, &call);
-    for (int axis = 0; axis <= 2; axis++) {
-        fg_scope scope = fg_scope_open(fg);
-        fg_call tested = rounded_call(fg, op, call, axis);
-        forward_and_backward(fg, op, &tested);
-        fg_outputs got = forward_and_backward(fg, op, &tested);
-        for (int i = 0; i < FG_MAX_OUTPUTS && !fg_is_absent(wanted.at[i]); i++)
-            expect_like(example, op->outputs[i].name, got.at[i], wanted.at[i]);
-        for (int i = 0; i < FG_MAX_INPUTS; i++)
-            if (is_float_tensor(call.inputs[i]))
-                expect_like(example, op->inputs[i].name, fg_grad(tested.inputs[i]),
-                            fg_scale(fg_grad(call.inputs[i]), 2));
-        fg_scope_close(scope);
-    }
+    fg_compare_op_options options = {.tolerance = tolerance_of(fg), .reference = open_with(plain)};
+    if (fg_device_of(fg) == FG_CUDA) options.row_tolerance = INFINITY;
+    fg_scope scope = fg_scope_open(fg);
+    fg_call call = rounded_call(fg, op, fg_example(options.reference, op, example));
+    make_cotangents(op, fg_apply(op, &call), &options.cotangents);
+    fg_set_random_state(fg, 0);
+    fg_op_comparison result = fg_compare_op(op, &call, options);
+    ck_assert_msg(result.passed, "%s, %s: %s", op->name, example,
+                  fg_error(fg) ? fg_error(fg) : result.diagnosis.text);
+    fg_scope_close(scope);
 }
 
 START_TEST(every_op_agrees_with_portable_f64) {

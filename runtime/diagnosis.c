@@ -1,0 +1,93 @@
+// What the wrong values have in common. edges.c looks at where they are.
+#include "diagnosis.h"
+#include "tensor.h"
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+double *fg_host_values(fg_tensor x) {
+    double *values = fg_host_allocate(x.context, (size_t)fg_count(x), sizeof *values);
+    if (values && fg_read(x, FG_F64, values)) return values;
+    free(values);
+    return NULL;
+}
+
+static int64_t count_wrong(const Evidence *e) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < e->count; i++) count += e->wrong[i];
+    return count;
+}
+
+static Cause find_non_finite(const Evidence *e) {
+    if (!isfinite(e->wanted[e->worst]))
+        return (Cause){"reference", "there is no finite value to check against, so the function "
+                                    "overflows or is undefined at these inputs"};
+    if (!isfinite(e->got[e->worst]))
+        return (Cause){"not_finite", "an overflow, 0/0, or memory that was never written, or was "
+                                     "added to where it should be overwritten"};
+    return (Cause){0};
+}
+
+// Fits got = factor * wanted to the wrong elements, by least squares.
+static Cause find_factor(const Evidence *e) {
+    double got2 = 0, wanted2 = 0, product = 0, difference2 = 0, noise2 = e->noise * e->noise;
+    for (int64_t i = 0; i < e->count; i++) {
+        if (!e->wrong[i]) continue;
+        got2 += e->got[i] * e->got[i];
+        wanted2 += e->wanted[i] * e->wanted[i];
+        product += e->got[i] * e->wanted[i];
+        difference2 += (e->got[i] - e->wanted[i]) * (e->got[i] - e->wanted[i]);
+    }
+    if (got2 == 0) return (Cause){"zero", "the wrong values are all 0, as if never computed"};
+    double factor = product / wanted2, unexplained2 = got2 - factor * product;
+    bool fits = unexplained2 <= noise2 * got2 && unexplained2 <= difference2 / 16;
+    if (fits && fabs(factor + 1) <= e->noise) return (Cause){"sign", "the sign is flipped"};
+    if (!fits || (count_wrong(e) == 1 && e->tried > 1)) return (Cause){0}; // any one value fits
+    Cause cause = {"factor"};
+    snprintf(cause.explanation, sizeof cause.explanation,
+             "a constant factor, for the wrong values are %.5g times the right ones (1/%.5g)",
+             factor, 1 / factor);
+    return cause;
+}
+
+static Cause find_transposition(const Evidence *e) {
+    int rank = e->shape.rank;
+    if (rank < 2 || e->tried < e->count) return (Cause){0};
+    int64_t rows = e->shape.size[rank - 2], width = e->shape.size[rank - 1];
+    double difference2 = 0, wanted2 = 0;
+    for (int64_t i = 0; i < e->count; i++) {
+        int64_t within = i % (rows * width);
+        double swapped = e->got[i - within + within % width * rows + within / width];
+        difference2 += (swapped - e->wanted[i]) * (swapped - e->wanted[i]);
+        wanted2 += e->wanted[i] * e->wanted[i];
+    }
+    if (rows == 1 || width == 1 || !(difference2 <= e->noise * e->noise * wanted2))
+        return (Cause){0};
+    return (Cause){"transposed", "the last two axes are swapped"};
+}
+
+static fg_shape_text show_index(fg_shape shape, int64_t index) {
+    fg_shape place = shape;
+    for (int axis = shape.rank - 1; axis >= 0; index /= shape.size[axis--])
+        place.size[axis] = index % shape.size[axis];
+    return shape.rank > 0 ? fg_show_shape(place) : (fg_shape_text){""};
+}
+
+fg_diagnosis fg_diagnose(const Evidence *e) {
+    Cause what = e->known;
+    if (!what.word) what = find_non_finite(e);
+    if (!what.word) what = find_factor(e);
+    if (!what.word) what = find_transposition(e);
+    Cause where = e->known.word || e->tried < e->count ? (Cause){0} : fg_find_edges(e);
+    if (!what.word && !where.word) what = e->fallback;
+
+    fg_diagnosis diagnosis = {what.word ? what.word : where.word};
+    snprintf(diagnosis.text, sizeof diagnosis.text,
+             "%.64s%.64s is %.9g %s, but %.9g %s (%" PRId64 " of %" PRId64 " wrong). "
+             "Likely cause: %s%s%s",
+             e->name, show_index(e->shape, e->worst).text, e->got[e->worst], e->got_source,
+             e->wanted[e->worst], e->wanted_source, count_wrong(e), e->tried, what.explanation,
+             what.word && where.word ? "; " : "", where.explanation);
+    return diagnosis;
+}
