@@ -147,7 +147,7 @@ static int conclude(Tally *tally) {
 }
 
 int gradcheck_command(int argc, char **argv) {
-    fg_config config = {.debug_memory = true};
+    fg_config config = {0};
     const char *dtype = NULL, *model = NULL, *operands[2] = {0};
     Tally tally = {0};
     int elements = 0;
@@ -176,7 +176,7 @@ int gradcheck_command(int argc, char **argv) {
     if (status != KEEP_GOING) return status;
     bool cuda = config.device && strcmp(config.device, "cuda") == 0;
     config.dtype = dtype ? dtype_named(dtype) : cuda ? FG_F32 : FG_F64;
-    tally.against_f64 = config.dtype != FG_F64;
+    config.debug_memory = tally.against_f64 = config.dtype != FG_F64;
     tally.options.max_elements = elements;
     if (tally.against_f64 && (model || elements || tally.options.step > 0))
         return wrong_usage("gradcheck", "--model, --step and --elements need f64 on the CPU");

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 double *fg_host_values(fg_tensor x) {
     double *values = fg_host_allocate(x.context, (size_t)fg_count(x), sizeof *values);
@@ -29,19 +30,30 @@ static Cause find_non_finite(const Evidence *e) {
     return (Cause){0};
 }
 
-// Fits got = factor * wanted to the wrong elements, by least squares.
-static Cause find_factor(const Evidence *e) {
-    double got2 = 0, wanted2 = 0, product = 0, difference2 = 0, noise2 = e->noise * e->noise;
+// Over the wrong elements, the sum of (got - factor * wanted)^2.
+static double misfit(const Evidence *e, double factor) {
+    double sum = 0;
+    for (int64_t i = 0; i < e->count; i++)
+        if (e->wrong[i]) sum += pow(e->got[i] - factor * e->wanted[i], 2);
+    return sum;
+}
+
+// By least squares, over the wrong elements.
+static double best_factor(const Evidence *e) {
+    double product = 0, wanted2 = 0;
     for (int64_t i = 0; i < e->count; i++) {
         if (!e->wrong[i]) continue;
-        got2 += e->got[i] * e->got[i];
-        wanted2 += e->wanted[i] * e->wanted[i];
         product += e->got[i] * e->wanted[i];
-        difference2 += (e->got[i] - e->wanted[i]) * (e->got[i] - e->wanted[i]);
+        wanted2 += e->wanted[i] * e->wanted[i];
     }
+    return product / wanted2;
+}
+
+// A factor must leave no more than noise unexplained, and far less than there was.
+static Cause find_factor(const Evidence *e) {
+    double got2 = misfit(e, 0), factor = best_factor(e), unexplained2 = misfit(e, factor);
     if (got2 == 0) return (Cause){"zero", "the wrong values are all 0, as if never computed"};
-    double factor = product / wanted2, unexplained2 = got2 - factor * product;
-    bool fits = unexplained2 <= noise2 * got2 && unexplained2 <= difference2 / 16;
+    bool fits = unexplained2 <= e->noise * e->noise * got2 && unexplained2 <= misfit(e, 1) / 16;
     if (fits && fabs(factor + 1) <= e->noise) return (Cause){"sign", "the sign is flipped"};
     if (!fits || (count_wrong(e) == 1 && e->tried > 1)) return (Cause){0}; // any one value fits
     Cause cause = {"factor"};
@@ -80,6 +92,7 @@ fg_diagnosis fg_diagnose(const Evidence *e) {
     if (!what.word) what = find_factor(e);
     if (!what.word) what = find_transposition(e);
     Cause where = e->known.word || e->tried < e->count ? (Cause){0} : fg_find_edges(e);
+    if (what.word && where.word && strcmp(what.word, "zero") == 0) what.word = where.word;
     if (!what.word && !where.word) what = e->fallback;
 
     fg_diagnosis diagnosis = {what.word ? what.word : where.word};

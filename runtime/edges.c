@@ -7,9 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// The squared error of all elements at one position on an axis, and of the wrong ones among them.
+// Sums of squares over the elements at one position on an axis.
 typedef struct {
-    double all, wrong;
+    double all, wrong; // the errors of all, and of the wrong ones
+    double wanted;
 } Slab;
 
 typedef struct {
@@ -43,6 +44,7 @@ static Profile profile_along(const Evidence *e, int axis) {
         if (isnan(error)) error = INFINITY;
         slab->all += error;
         if (e->wrong[i]) slab->wrong += error;
+        if (isfinite(e->wanted[i])) slab->wanted += e->wanted[i] * e->wanted[i];
         p.largest = fmax(p.largest, slab->all);
     }
     return p;
@@ -52,9 +54,11 @@ static bool is_wrong(Slab slab) {
     return slab.wrong > 0 && slab.wrong >= slab.all / 2;
 }
 
-// A fading error crosses the tolerance somewhere too, but gently, and when it is small.
+// A fading error crosses the tolerance somewhere too, but gently, and when it is small. And to
+// be right about a value that is 0 anyway shows nothing.
 static bool is_cliff(Slab top, Slab foot, double largest) {
-    return is_wrong(top) && !is_wrong(foot) && top.all > 64 * foot.all && top.all >= 1e-4 * largest;
+    bool steep = top.all > 64 * foot.all && top.all >= 1e-4 * largest;
+    return is_wrong(top) && !is_wrong(foot) && steep && foot.wanted > 1e-8 * top.wanted;
 }
 
 static int64_t common_divisor(int64_t a, int64_t b) {

@@ -80,6 +80,16 @@ START_TEST(causes_show_through_rounding) {
     expect_cause(compare(rounded(fg, v), wanted), "transposed", "swapped");
 }
 
+// A gate's gradient is 0 at each sequence's first token, however wrong the rest is.
+START_TEST(zeros_in_the_reference_are_no_edge) {
+    fg_context *fg = open_backend(CPU_F64);
+    fg_tensor both = fg_normal(fg, fg_shape3(20, 2, 9), 1);
+    for (int64_t row = 0; row < 20; row += 8) fg_fill(fg_slice(both, 0, row, 1), 0);
+    fg_compare_options jagged = {.offsets = fg_offsets(fg, 3, (int64_t[]){0, 8, 16, 20})};
+    expect_cause(fg_compare("y", fg_slice(both, 1, 0, 1), fg_slice(both, 1, 1, 1), jagged),
+                 "unknown", "a term");
+}
+
 START_TEST(a_device_and_dtype_are_held_against_f64) {
     fg_context *fg = open_backend(_i);
     const fg_op *op = fg_find_op("dropout"); // the reference must draw the same mask
@@ -109,6 +119,7 @@ void runtime_compare_tests(Tests *tests) {
     add_on_cpu(tests, one_wrong_row_among_many_fails);
     add_on_cpu(tests, misfits_are_named);
     add_on_cpu(tests, causes_show_through_rounding);
+    add_on_cpu(tests, zeros_in_the_reference_are_no_edge);
     add_on_backends(tests, a_device_and_dtype_are_held_against_f64);
     add_on_cpu(tests, a_reference_that_cannot_serve_is_an_error);
 }

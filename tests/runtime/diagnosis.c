@@ -110,7 +110,7 @@ START_TEST(gradcheck_names_each_planted_fault) {
         {"T=40 C=1 chunk=12", "chunk_edge", "multiples of 12"},
         {"T=70 C=2 chunk=32 decay=0.95", "chunk_edge", "first at 64"},
         {"T=60 C=2 chunk=16 offsets=0,5,5,42", "chunk_edge", "16 into a sequence, first at 21"},
-        {"T=37 C=2 unwritten_from=32", "zero", "the errors start at multiples of 32"},
+        {"T=37 C=2 unwritten_from=32", "chunk_edge", "the errors start at multiples of 32"},
         {"T=50 C=2 leak=true offsets=0,19,41,50", "sequence_edge", "stop where sequences meet"},
     };
     fg_context *fg = open_backend(CPU_F64);
