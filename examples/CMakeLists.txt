@@ -38,6 +38,6 @@ if(FUSEGRAD_CUDA)
   test_training(gpu/examples/own_op_cuda $<TARGET_FILE:own_op_cuda>)
   set_tests_properties(gpu/examples/own_op_cuda PROPERTIES SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
 endif()
-add_test(NAME examples/fusion COMMAND fusion 8)
+add_test(NAME examples/fusion COMMAND fusion 8 1)
 add_test(NAME examples/draw_tape COMMAND sh -c [["$0" >tape.dot && diff "$1" tape.dot]]
   $<TARGET_FILE:draw_tape> ${PROJECT_SOURCE_DIR}/docs/tape.dot)

@@ -1,18 +1,19 @@
 // What fusing buys: SwiGLU and LiteMLA from plain ops (plain.c) and as one node each.
 //
-//   fusion [TOKENS]    in each of 4 sequences; default 1024
+//   fusion [TOKENS [REPEATS]]    1024 tokens in each of 4 sequences, and 15 repeats, by default
 #include "plain.h"
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BATCH = 4, DIM = 128, HIDDEN = 384, HEADS = 4, MAX_LEAVES = 4, REPEATS = 15 };
+enum { BATCH = 4, DIM = 128, HIDDEN = 384, HEADS = 4, MAX_LEAVES = 4 };
 
 typedef struct {
     const char *name;
     fg_tensor (*run)(const fg_tensor *leaves, bool fused);
     int count;
     fg_tensor inputs[MAX_LEAVES], cotangent;
+    int repeats;
     bool fused;
 } Block;
 
@@ -56,7 +57,7 @@ static Pass measure(Block block, bool fused) {
     Pass pass = forward_and_backward(&block);
     fg_graph *graph = fg_capture(fg, work, &block);
     double best = INFINITY;
-    for (int i = 0; i < REPEATS; i++) best = fmin(best, fg_timed_replay(graph));
+    for (int i = 0; i < block.repeats; i++) best = fmin(best, fg_timed_replay(graph));
     if (!fg_error(fg))
         printf("%-9s %-6s %6lld %12zu %9.2f\n", block.name, fused ? "fused" : "plain",
                (long long)pass.nodes, pass.saved_bytes, best);
@@ -82,7 +83,9 @@ static fg_tensor weight(fg_context *fg, int64_t outputs, int64_t inputs) {
 int main(int argc, char **argv) {
     fg_context *fg = fg_open((fg_config){.device = "auto", .seed = 1});
     fg_shape shape = fg_shape3(BATCH, argc > 1 ? atoi(argv[1]) : 1024, DIM);
-    if (shape.size[1] < 2) fg_fail(fg, "usage: fusion [TOKENS], with at least 2");
+    int repeats = argc > 2 ? atoi(argv[2]) : 15;
+    if (shape.size[1] < 2 || repeats < 1)
+        fg_fail(fg, "fusion needs 2 tokens and 1 repeat at least");
     fg_tensor x = fg_normal(fg, shape, 1), dy = fg_normal(fg, shape, 1);
     fg_tensor w1 = weight(fg, HIDDEN, DIM), w2 = weight(fg, HIDDEN, DIM);
     fg_tensor w3 = weight(fg, DIM, HIDDEN);
@@ -90,8 +93,8 @@ int main(int argc, char **argv) {
     if (!fg_error(fg))
         printf("%s, f32, x %s\n%-16s %6s %12s %9s\n", fg_device_name(fg), fg_show_shape(shape).text,
                "", "nodes", "saved bytes", "ms");
-    compare(fg, (Block){"swiglu", swiglu, 4, {x, w1, w2, w3}, dy});
-    compare(fg, (Block){"lite_mla", lite_mla, 3, {x, qkv, projection}, dy});
+    compare(fg, (Block){"swiglu", swiglu, 4, {x, w1, w2, w3}, dy, repeats});
+    compare(fg, (Block){"lite_mla", lite_mla, 3, {x, qkv, projection}, dy, repeats});
 
     bool failed = fg_error(fg);
     if (failed) fprintf(stderr, "%s\n", fg_error(fg));

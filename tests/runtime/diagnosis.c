@@ -1,4 +1,5 @@
 // Faults are planted in a user's op, and the checks must name each.
+#include "runtime/context.h"
 #include "tests/support.h"
 
 // A scan down each sequence: y[t] = w x[t] + decay y[t - 1]. Its backward carries g[t] = dy[t] +
@@ -155,6 +156,21 @@ START_TEST(the_comparison_names_misuse_of_memory) {
     ck_assert_int_eq(fg_tape_length(fg), 0);
 }
 
+START_TEST(any_allocation_of_a_check_may_fail) {
+    for (int64_t doomed = 1, failed = 1; failed; doomed++) {
+        fg_context *fg = fg_open((fg_config){.dtype = FG_F64, .threads = 1});
+        fg_call call = fg_example(fg, &scan, "T=2 C=1 offsets=0,1,2 writing=1");
+        fg->allocator.fail_in = doomed;
+        fg_compare_op(&scan, &call, (fg_compare_op_options){.reference = fg});
+        call.options[EXTRA] = 1;
+        fg_gradcheck_op(&scan, &call, (fg_gradcheck_options){0});
+        fg_apply(&scan, &call);
+        failed = !fg_tape_graphviz(fg, NULL, 0);
+        ck_assert(failed ? strstr(fg_error(fg), "out of memory") != NULL : doomed > 100);
+        fg_close(fg);
+    }
+}
+
 // Backward sees a slope of 5 that the values do not have.
 static fg_tensor relu_with_false_slope(void *user) {
     fg_tensor x = *(const fg_tensor *)user;
@@ -197,5 +213,6 @@ void runtime_diagnosis_tests(Tests *tests) {
     add_on_cpu(tests, gradcheck_names_each_planted_fault);
     add_on_cpu(tests, a_failure_gives_both_values);
     add_on_cpu(tests, the_comparison_names_misuse_of_memory);
+    add_on_cpu(tests, any_allocation_of_a_check_may_fail);
     add_on_cpu(tests, trouble_with_the_differences_is_named);
 }
