@@ -144,7 +144,7 @@ static void run_layout(Trial *t, fg_call call, int gap_axis) {
         fg_outputs got = forward(t, t->fg, &call);
         if (gap_axis == 0 && pass == 0 && fg_synchronize(t->fg)) run_reference(t, call, got);
         backward(t, got, t->options.cotangents);
-        judge(t, &call, got, gap_axis, pass);
+        if (gap_axis == 0 || pass == 1) judge(t, &call, got, gap_axis, pass); // the sum shows both
     }
 }
 

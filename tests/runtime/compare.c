@@ -100,6 +100,15 @@ START_TEST(a_device_and_dtype_are_held_against_f64) {
     ck_assert(result.passed == (_i == CPU_F64));
 }
 
+START_TEST(the_callers_cotangents_are_used) {
+    fg_context *fg = open_backend(CPU_F32);
+    const fg_op *op = fg_find_op("scale");
+    fg_call call = fg_example(fg, op, "...=1 factor=3");
+    fg_compare_op_options options = {.cotangents = {{fg_full(fg, FG_F32, fg_shape1(1), 5)}}};
+    fg_op_comparison result = fg_compare_op(op, &call, options);
+    ck_assert(result.passed && result.tensors[1].got == 15 && result.tensors[1].wanted == 15);
+}
+
 START_TEST(a_reference_that_cannot_serve_is_an_error) {
     const fg_op *op = fg_find_op("silu");
     fg_context *fg = open_backend(CPU_F32), *other_seed = open_with((fg_config){.dtype = FG_F64});
@@ -121,5 +130,6 @@ void runtime_compare_tests(Tests *tests) {
     add_on_cpu(tests, causes_show_through_rounding);
     add_on_cpu(tests, zeros_in_the_reference_are_no_edge);
     add_on_backends(tests, a_device_and_dtype_are_held_against_f64);
+    add_on_cpu(tests, the_callers_cotangents_are_used);
     add_on_cpu(tests, a_reference_that_cannot_serve_is_an_error);
 }
