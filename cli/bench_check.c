@@ -27,7 +27,6 @@ double check_case(fg_context *fg, const Case *c) {
                                      .reference = open_reference(fg)};
     fg_call call = case_call(fg, c, fg_device_of(options.reference));
     coarsen_inputs(&call);
-    fg_set_random_state(fg, 0);
     fg_op_comparison result = fg_compare_op(fg_find_op(c->op), &call, options);
     if (options.reference != fg) fg_close(options.reference);
     double error = 0;

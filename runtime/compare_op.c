@@ -78,16 +78,20 @@ static void backward(const Trial *t, fg_outputs outputs, fg_outputs cotangents) 
     fg_backward_from(outputs.at, cotangents.at, count);
 }
 
-// Also draws the cotangents that the caller left out, now that their shapes are known.
+// Also draws the cotangents that the caller left out, now that their shapes are known. They come
+// from far along the random numbers: one that repeated an input would make a norm's gradient
+// cancel.
 static void run_reference(Trial *t, fg_call call, fg_outputs like) {
     fg_context *reference = t->options.reference;
     fg_outputs cotangents = {0};
+    fg_set_random_state(t->fg, t->random_state ^ (uint64_t)1 << 52);
     for (int i = 0; i < FG_MAX_OUTPUTS; i++) {
         fg_tensor *cotangent = &t->options.cotangents.at[i];
         if (fg_is_absent(*cotangent) && is_float(like.at[i]))
             *cotangent = fg_example_like(like.at[i]);
         cotangents.at[i] = widened(reference, *cotangent);
     }
+    fg_set_random_state(t->fg, t->random_state);
     for (int i = 0; i < FG_MAX_INPUTS; i++) {
         call.inputs[i] = widened(reference, call.inputs[i]);
         if (t->gradient_names[i]) fg_zero_grad(call.inputs[i] = fg_require_grad(call.inputs[i]));
