@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.25)
 project(user LANGUAGES CXX)
 
 # Names and settings of the user's, which fusegrad must neither take nor trip over.
-foreach(name runtime kernels ops models train cli tests regression)
+foreach(name runtime kernels ops models train cli tests own_op)
   add_custom_target(${name})
 endforeach()
 set(CMAKE_C_EXTENSIONS OFF)

@@ -14,7 +14,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 cp -r "$root/tests/install" user
-cp "$root/examples/regression.c" .
+cp "$root/examples/own_op.c" .
 
 fail() { echo "install: $*" >&2 && exit 1; }
 quietly() { "$@" >log 2>&1 || { cat log >&2 && fail "this failed: $*"; }; }
@@ -41,8 +41,8 @@ check_pkg_config() {
     PKG_CONFIG_PATH=$(dirname "$(find "$1" -name fusegrad.pc)")
     export PKG_CONFIG_PATH
     libdir=$(pkg-config --variable=libdir fusegrad)
-    cc regression.c -o shared $(pkg-config --cflags --libs fusegrad) -lm -Wl,-rpath,"$libdir"
-    cc regression.c -o static \
+    cc own_op.c -o shared $(pkg-config --cflags --libs fusegrad) -lm -Wl,-rpath,"$libdir"
+    cc own_op.c -o static \
         $(pkg-config --static --cflags --libs fusegrad | sed 's/-lfusegrad/-l:libfusegrad.a/')
     loads_library shared || fail "pkg-config did not give the shared library"
     if loads_library static; then fail "pkg-config --static gave the shared library"; fi
