@@ -32,9 +32,9 @@
 enum {
     DELTA_MAX_HEAD = 512,
     DELTA_MAX_CHUNK = 64, // and the GPU's size
-    // CUDA raises lower gates, down to -infinity, to this before it sums them. It forgets as
-    // completely as f64 can tell, and leaves the sums enough bits for the gentle gates among them.
-    DELTA_LEAST_GATE = -50,
+    // CUDA raises lower gates, down to -infinity, to this before it sums them. Its decay is below
+    // f32's normal numbers, and it leaves the sums enough bits for the gentle gates among them.
+    DELTA_LEAST_GATE = -88,
 };
 
 #define DELTA_L2_EPS 1e-6

@@ -195,6 +195,20 @@ START_TEST(one_token_by_hand) {
     }
 }
 
+// Where the first token forgets all but e^-80 of the state, that much is the state's whole
+// gradient.
+START_TEST(a_tiny_decay_is_still_the_right_one) {
+    fg_context *fg = open_backend(_i);
+    for (int kda = 0; kda <= 1; kda++) {
+        Problem p = drawn(fg, (Problem){kda, false, 1, 1, 1, 1, 1, {0, 1}}, 1);
+        fg_fill(p.q, 1);
+        fg_fill(p.beta, 0);
+        fg_fill(p.g, -80);
+        fg_backward(run(&p).o);
+        ck_assert_double_eq_tol(log(fg_item(fg_grad(p.state))), -80, 0.02);
+    }
+}
+
 // With h = k = d_o = 1 and no gates, dg is q summed from the end.
 START_TEST(a_large_term_does_not_swallow_the_tail) {
     fg_context *fg = open_backend(_i);
@@ -329,6 +343,7 @@ void ops_delta_tests(Tests *tests) {
     add_on_backends(tests, one_key_may_repeat);
     add_on_backends(tests, a_later_gate_changes_no_earlier_bit);
     add_on_backends(tests, one_token_by_hand);
+    add_on_backends(tests, a_tiny_decay_is_still_the_right_one);
     add_on_backends(tests, a_large_term_does_not_swallow_the_tail);
     add_on_backends(tests, a_zero_key_has_a_guarded_gradient);
     add_on_backends(tests, two_halves_join_through_their_state);
