@@ -32,7 +32,10 @@ typedef struct {
 
 // Its three parts lie end to end.
 SHARED Touched touched_in(int64_t *words, int64_t table_rows) {
-    Touched touched = {words, words + 1, words + 1 + table_rows};
+    Touched touched;
+    touched.count = words;
+    touched.list = words + 1;
+    touched.marks = touched.list + table_rows;
     return touched;
 }
 

@@ -133,9 +133,10 @@ static void walk_all(const DeltaFusedArgs *a, const fg_queue *queue, bool backwa
 #pragma omp parallel num_threads(delta_team(s, queue))
     {
         unsigned mode = flush_subnormals();
-#pragma omp for schedule(dynamic, group)
-        for (int64_t index = 0; index < s->chunking.sequences * s->value_heads; index++)
-            walk(a, index / s->value_heads, index % s->value_heads, backward);
+#pragma omp for schedule(dynamic)
+        for (int64_t first = 0; first < s->chunking.sequences * s->value_heads; first += group)
+            for (int64_t index = first; index < first + group; index++)
+                walk(a, index / s->value_heads, index % s->value_heads, backward);
         restore_subnormals(mode);
     }
 }

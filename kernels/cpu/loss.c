@@ -151,8 +151,7 @@ static void sampled_softmax(const void *arguments, fg_queue *queue) {
 static void loss_scale(const void *arguments, fg_queue *queue) {
     const LossScaleArgs *a = arguments;
     real scale = *(const real *)a->d_loss * *(const real *)a->share;
-    int64_t work = a->rows * (a->candidates + a->width);
-#pragma omp parallel for schedule(static) num_threads(team_for(queue, work))
+#pragma omp parallel for schedule(static) num_threads(team_for(queue, a->rows * a->width))
     for (int64_t row = 0; row < a->rows; row++) {
         if (a->slopes) {
             real *slopes = (real *)a->slopes + row * a->candidates;
