@@ -45,7 +45,7 @@ static inline Factor factor_from(Factor factor, int64_t row, int64_t column) {
     return factor;
 }
 
-enum { SQUARE = LANES * LANES };
+enum { SQUARE = LANES * LANES, LOG2_LANES = __builtin_ctz(LANES) };
 
 static inline void interleave_halves(real *restrict to, const real *restrict from) {
 #pragma omp simd simdlen(LANES)
@@ -59,14 +59,13 @@ static inline void interleave_halves(real *restrict to, const real *restrict fro
 // place, so log2(LANES) rounds of it swap the row's bits with the column's.
 static inline void transpose_square(Panel to, const real *from, int64_t stride) {
     vector squares[2][LANES];
-    int round = 0;
 #pragma GCC unroll 16
     for (int r = 0; r < LANES; r++) squares[0][r] = *(const vector *)(from + r * stride);
 #pragma GCC unroll 4
-    for (; 1 << round < LANES; round++)
+    for (int round = 0; round < LOG2_LANES; round++)
         interleave_halves((real *)squares[(round + 1) % 2], (real *)squares[round % 2]);
 #pragma GCC unroll 16
-    for (int r = 0; r < LANES; r++) *vector_at(to, r, 0) = squares[round % 2][r];
+    for (int r = 0; r < LANES; r++) *vector_at(to, r, 0) = squares[LOG2_LANES % 2][r];
 }
 
 static inline void pack_across(Panel to, Factor from, int64_t rows, int64_t columns) {

@@ -1,7 +1,7 @@
 // The gradient checker. It reduces a function's outputs y to the number sum(y * r), for fixed
 // random r, and holds backward's gradient of that number against its finite differences.
-#include "context.h"
 #include "diagnosis.h"
+#include "runtime/context.h"
 #include <float.h>
 #include <fusegrad/gradcheck.h>
 #include <fusegrad/tape.h>

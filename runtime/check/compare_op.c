@@ -2,8 +2,8 @@
 //
 // The reference adds its gradients to zeros, on dense inputs. That is the path that the gradient
 // checker holds against finite differences, and every other is held against it here.
-#include "context.h"
 #include "diagnosis.h"
+#include "runtime/context.h"
 #include <fusegrad/tape.h>
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 // fg_example: a call with random inputs, from a line of words.
-#include "context.h"
-#include "pattern.h"
-#include "random.h"
+#include "runtime/context.h"
+#include "runtime/pattern.h"
+#include "runtime/random.h"
 #include <fusegrad/tape.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // From two versions of a tensor to the likely cause of their difference.
-#ifndef RUNTIME_DIAGNOSIS_H
-#define RUNTIME_DIAGNOSIS_H
+#ifndef RUNTIME_CHECK_DIAGNOSIS_H
+#define RUNTIME_CHECK_DIAGNOSIS_H
 
 #include <fusegrad/compare.h>
 
