@@ -32,6 +32,9 @@ target_link_libraries(tests PRIVATE PkgConfig::Check PkgConfig::Jansson ZLIB::ZL
 target_compile_definitions(tests PRIVATE FUSEGRAD_PROGRAM="$<TARGET_FILE:cli>")
 set_target_properties(tests PROPERTIES OUTPUT_NAME fusegrad_tests)
 add_dependencies(tests cli)
+if(FUSEGRAD_SANITIZE) # this suite's time is all in its own reference loops
+  set_source_files_properties(ops/lite_mla.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+endif()
 
 if(NOT FUSEGRAD_SANITIZE) # where it would take minutes
   add_test(NAME examples/own_model COMMAND own_model)

@@ -308,5 +308,6 @@ def test_each_allocation_may_raise(monkeypatch):
             break
         except MemoryError:
             failures += 1
-    assert failures > 20
+    assert next(allowed, None) is None  # so each allocation of the last run has failed once
+    assert failures > len(got)  # which are its results, and some scratch space
     assert_agree(got, expected("chunk_kda"))

@@ -295,6 +295,10 @@ void train_trainer_tests(Tests *tests) {
     add_on_backends(tests, the_rate_warms_up_and_decays);
     add_on_backends(tests, memory_is_flat_from_step_to_step);
     add_on_cpu(tests, bad_data_and_a_lost_loss_are_named);
+#ifdef __SANITIZE_ADDRESS__ // there it takes minutes, on code that the tests above run too
+    (void)f32_learns_the_generated_set;
+#else
     add_on_cpu(tests, f32_learns_the_generated_set);
+#endif
     add_on_gpu(tests, bf16_learns_the_generated_set_with_each_loss);
 }
