@@ -59,13 +59,25 @@ static int best_first(const void *left, const void *right) {
     return a->score != b->score ? (a->score < b->score ? 1 : -1) : a->item - b->item;
 }
 
+// The first item from `item` on that scores above the bar, or `items`. Few do, so it looks at a
+// whole block at a time, which vectorises.
+static int64_t next_above(const float *scores, int64_t item, int64_t items, float bar) {
+    enum { BLOCK = 64 };
+    for (; item + BLOCK <= items && !(scores[item] > bar); item += BLOCK) {
+        int above = 0;
+        for (int i = 0; i < BLOCK; i++) above |= scores[item + i] > bar;
+        if (above) break;
+    }
+    while (item < items && !(scores[item] > bar)) item++;
+    return item;
+}
+
 // Whenever `best` fills up, its worse half goes, and the bar for getting in rises.
 int64_t fg_best_items(const float *scores, int64_t items, int64_t top, Scored *best) {
     int64_t count = 0;
     float bar = -INFINITY;
-    for (int32_t item = 0; item < items; item++) {
-        if (!(scores[item] > bar)) continue;
-        best[count++] = (Scored){scores[item], item};
+    for (int64_t item = 0; (item = next_above(scores, item, items, bar)) < items; item++) {
+        best[count++] = (Scored){scores[item], (int32_t)item};
         if (count < 2 * top) continue;
         qsort(best, (size_t)count, sizeof *best, best_first);
         count = top;

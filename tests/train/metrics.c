@@ -1,4 +1,5 @@
 #include "tests/support.h"
+#include "train/scores.h"
 
 enum { USERS = 60, ITEMS = 25, LONGEST = 9 };
 
@@ -152,6 +153,25 @@ START_TEST(a_models_ranks_equal_brute_force) {
     }
 }
 
+// An item's place is the number of items that beat it.
+START_TEST(the_best_of_many_items_equal_brute_force) {
+    enum { MOST = 700, WANTED = 5 };
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        uint64_t state = seed;
+        int64_t count = pick(&state, 100, MOST);
+        float scores[MOST];
+        for (int i = 0; i < count; i++) scores[i] = i % 9 ? (float)pick(&state, 0, 300) : NAN;
+        Scored best[2 * WANTED];
+        ck_assert_int_eq(fg_best_items(scores, count, WANTED, best), WANTED);
+        for (int place = 0; place < WANTED; place++) {
+            int item = best[place].item, better = 0;
+            for (int i = 0; i < count; i++)
+                better += scores[i] > scores[item] || (scores[i] == scores[item] && i < item);
+            ck_assert(better == place && best[place].score == scores[item]);
+        }
+    }
+}
+
 START_TEST(ties_are_misses_and_nan_is_an_error) {
     fg_context *fg = open_backend(_i);
     fg_data data = random_data(5);
@@ -166,5 +186,6 @@ START_TEST(ties_are_misses_and_nan_is_an_error) {
 void train_metrics_tests(Tests *tests) {
     add_on_cpu(tests, baselines_equal_brute_force);
     add_on_backends(tests, a_models_ranks_equal_brute_force);
+    add_on_cpu(tests, the_best_of_many_items_equal_brute_force);
     add_on_backends(tests, ties_are_misses_and_nan_is_an_error);
 }
