@@ -5,7 +5,10 @@
 #include "tile.h"
 #include <stdlib.h>
 
-enum { QUERIES = 4 * TILE_ROWS, KEYS = 128, SCORE_STRIDE = KEYS + 16 };
+// Few queries to a tile waste little at a mask's edge. But a long sequence's keys leave the cache,
+// and are read once for each tile of queries, so there it takes more.
+enum { FEW_QUERIES = 4 * TILE_ROWS, MOST_QUERIES = 16 * TILE_ROWS, LONG_SEQUENCE = 512 };
+enum { KEYS = 128, SCORE_STRIDE = KEYS + 16 };
 
 typedef struct {
     const HstuArgs *args;
@@ -57,8 +60,9 @@ static void store(const Head *head, fg_rows to, Panel from, int64_t width) {
 // Moves to the next tile that matters, trimmed to the keys that do. False after the last one.
 static bool next_tile(HstuMask mask, Tile *tile) {
     int key = tile->key + tile->keys;
-    for (; tile->query < mask.length; tile->query += QUERIES, key = 0) {
-        tile->queries = (int)smaller(QUERIES, mask.length - tile->query);
+    int queries = mask.length < LONG_SEQUENCE ? FEW_QUERIES : MOST_QUERIES;
+    for (; tile->query < mask.length; tile->query += queries, key = 0) {
+        tile->queries = (int)smaller(queries, mask.length - tile->query);
         while (key < mask.length &&
                !hstu_tile_matters(mask, tile->query, tile->queries, key, LANES))
             key += LANES;
@@ -161,7 +165,7 @@ static void backward_head(const HstuBackwardArgs *b, Head head, Panel scores, re
     Panel v_across = packed_transposed(&head, a->v, hidden),
           d_out = packed(&head, b->d_out, hidden);
     Panel dq = zeroed(&head, attn), dk = zeroed(&head, attn), dv = zeroed(&head, hidden);
-    Panel slopes = panel_from(scores, QUERIES, 0);
+    Panel slopes = panel_from(scores, MOST_QUERIES, 0);
     uint8_t buckets[KEYS];
     for (Tile t = {0}; next_tile(head.mask, &t);) {
         Panel q_tile = panel_from(q, t.query, 0), d_out_tile = panel_from(d_out, t.query, 0);

@@ -314,7 +314,26 @@ START_TEST(the_last_of_very_many_sequences_is_as_if_alone) {
     }
 }
 
+// Every score is 1, so a token's output is silu(1) / LENGTH times the sum of the values so far.
+START_TEST(a_long_sequence_by_hand) {
+    enum { LENGTH = 701 };
+    fg_context *fg = open_backend(_i);
+    double values[LENGTH], out[LENGTH], dv[LENGTH], sum = 0, share = 1 / (1 + exp(-1)) / LENGTH;
+    for (int i = 0; i < LENGTH; i++) {
+        sum += values[i] = i % 7;
+        out[i] = share * sum;
+        dv[i] = share * (LENGTH - i);
+    }
+    fg_tensor x = ones(fg, LENGTH, 1, 1), v = leaf_of(fg, fg_shape3(LENGTH, 1, 1), values);
+    fg_sequences sequences = {fg_offsets(fg, 1, (int64_t[]){0, LENGTH})};
+    fg_tensor got = fg_hstu_attention(x, x, v, sequences, (fg_hstu_options){LENGTH, 1});
+    expect_close("out", got, out);
+    fg_backward(fg_sum(got));
+    expect_close("dv", fg_grad(v), dv);
+}
+
 void ops_hstu_tests(Tests *tests) {
+    add_on_backends(tests, a_long_sequence_by_hand);
     add_on_backends(tests, attention_follows_its_definition_at_random_shapes);
     add_on_backends(tests, the_divisor_is_the_models_not_the_batchs);
     add_on_backends(tests, masks_combine);
