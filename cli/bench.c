@@ -21,11 +21,11 @@ static int choose_device(Bench *bench, const char *dtype) {
 
 static void print_row(Bench *bench, fg_context *fg, const Case *c, Timing t, double error) {
     if (!bench->has_heading)
-        printf("%s, %s, median of %d\n%-6s %-26s %10s %10s %9s %8s  %s\n", fg_device_name(fg),
+        printf("%s, %s, median of %d\n%-9s %-26s %10s %10s %9s %8s  %s\n", fg_device_name(fg),
                fg_dtype_name(bench->config.dtype), bench->repeats, "case", "op", "forward ms",
                "total ms", "peak MiB", "error", "kernel");
     bench->has_heading = true;
-    printf("%-6s %-26s %10.3f %10.3f %9.1f %8.1e  %s\n", c->name, c->op, t.forward_ms, t.total_ms,
+    printf("%-9s %-26s %10.3f %10.3f %9.1f %8.1e  %s\n", c->name, c->op, t.forward_ms, t.total_ms,
            t.peak_mib, error, t.kernel);
 }
 

@@ -32,7 +32,6 @@ bool is_float_tensor(fg_tensor x);
 
 // Normal numbers in each output's shape and dtype; absent for an output that takes no cotangent.
 fg_outputs random_cotangents(const fg_op *op, fg_outputs outputs);
-void run_backward_from(fg_outputs outputs, fg_outputs cotangents);
 
 // The largest relative L2 error of any output or gradient, against a wider dtype. Fails if that is
 // more than rounding explains.

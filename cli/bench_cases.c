@@ -16,12 +16,16 @@ const Case bench_cases[] = {
      "...=1x# cu_seqlens=@ H=4 G=4 K=64 V=64 use_qk_l2norm=true", k2_lengths, "g", "beta"},
     {"K3", "kda", {"...=1x32768 H=4 G=4"}, {"...=1x4096 H=2 G=2"},
      "K=128 V=128 use_qk_l2norm=true", NULL, "g", "beta"},
+    {"K1-steep", "kda", {"...=8x4096 H=16 G=16"}, {"...=2x1024 H=4 G=4"},
+     "K=128 V=128 use_qk_l2norm=true g=-16:0", NULL, NULL, "beta"},
     {"G1", "gated_delta_rule", {"...=8x4096 H=16 G=16"}, {"...=2x1024 H=4 G=4"},
      "K=128 V=128 use_qk_l2norm=true", NULL, "g", "beta"},
     {"G2", "gated_delta_rule", {"", 256}, {"", 16},
      "...=1x# cu_seqlens=@ H=4 G=4 K=64 V=64 use_qk_l2norm=true", k2_lengths, "g", "beta"},
     {"G3", "gated_delta_rule", {"...=1x32768 H=4 G=4"}, {"...=1x4096 H=2 G=2"},
      "K=128 V=128 use_qk_l2norm=true", NULL, "g", "beta"},
+    {"G1-steep", "gated_delta_rule", {"...=8x4096 H=16 G=16"}, {"...=2x1024 H=4 G=4"},
+     "K=128 V=128 use_qk_l2norm=true g=-16:0", NULL, NULL, "beta"},
     {"H1", "hstu_attention", {"H=4", 512}, {"H=2", 8},
      "T=# seq_offsets=@ A=128 V=128 max_seq_len=1024 attn_alpha=0.0883883", h1_lengths},
     {"H2", "hstu_attention", {"H=4", 32}, {"H=2", 1},
@@ -45,6 +49,10 @@ const Case bench_cases[] = {
      {"...=16x1024 C=1152 W=3456 num_heads=36 qkv_weight=-0.051:0.051 proj_weight=-0.051:0.051"},
      {"...=4x1024 C=288 W=864 num_heads=9 qkv_weight=-0.102:0.102 proj_weight=-0.102:0.102"},
      "proj_bias"},
+    {"L1-causal", "lite_mla",
+     {"...=16x1024 C=1152 W=3456 num_heads=36 qkv_weight=-0.051:0.051 proj_weight=-0.051:0.051"},
+     {"...=4x1024 C=288 W=864 num_heads=9 qkv_weight=-0.102:0.102 proj_weight=-0.102:0.102"},
+     "proj_bias causal=true"},
     {"L2", "lite_mla",
      {"...=2x16384 C=2240 W=6720 num_heads=70 qkv_weight=-0.037:0.037 proj_weight=-0.037:0.037"},
      {"...=1x4096 C=448 W=1344 num_heads=14 qkv_weight=-0.082:0.082 proj_weight=-0.082:0.082"},
@@ -97,17 +105,7 @@ bool is_float_tensor(fg_tensor x) {
 
 fg_outputs random_cotangents(const fg_op *op, fg_outputs outputs) {
     fg_outputs cotangents = {0};
-    for (int i = 0; i < FG_MAX_OUTPUTS && (op->backward || op->compose); i++)
+    for (int i = 0; i < FG_MAX_OUTPUTS && fg_is_differentiable(op); i++)
         if (is_float_tensor(outputs.at[i])) cotangents.at[i] = fg_example_like(outputs.at[i]);
     return cotangents;
-}
-
-void run_backward_from(fg_outputs outputs, fg_outputs cotangents) {
-    int count = 0;
-    for (int i = 0; i < FG_MAX_OUTPUTS; i++) {
-        if (fg_is_absent(cotangents.at[i])) continue;
-        outputs.at[count] = outputs.at[i];
-        cotangents.at[count++] = cotangents.at[i];
-    }
-    fg_backward_from(outputs.at, cotangents.at, count);
 }

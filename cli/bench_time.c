@@ -45,7 +45,9 @@ static void forward(void *work) {
 
 static void forward_and_backward(void *user) {
     const Work *work = user;
-    run_backward_from(apply(work), work->cotangents);
+    fg_outputs outputs = apply(work);
+    if (fg_is_differentiable(work->op))
+        fg_backward_from(outputs.at, work->cotangents.at, FG_MAX_OUTPUTS);
 }
 
 static int ascending(const void *left, const void *right) {

@@ -8,17 +8,18 @@
 enum { DONE = 0, FAILED = 1, WRONG_USAGE = 2, KEEP_GOING = -1 };
 
 typedef enum {
-    SWITCH,   // bool
-    TEXT,     // const char *
-    LIST,     // const char *, which may be empty
-    CHOICE,   // const char *, one of the words in `value` ("cpu|cuda")
-    ENUM,     // an enum: the place of that word
-    COUNT,    // int, from 1 up
-    WHOLE,    // int, from 0 up
-    SEED,     // uint64_t
-    NUMBER,   // double
-    POSITIVE, // double
-    FRACTION, // double, at least 0 and below 1
+    SWITCH,     // bool
+    OFF_SWITCH, // bool, which it clears
+    TEXT,       // const char *
+    LIST,       // const char *, which may be empty
+    CHOICE,     // const char *, one of the words in `value` ("cpu|cuda")
+    ENUM,       // an enum: the place of that word
+    COUNT,      // int, from 1 up
+    WHOLE,      // int, from 0 up
+    SEED,       // uint64_t
+    NUMBER,     // double
+    POSITIVE,   // double
+    FRACTION,   // double, at least 0 and below 1
 } FlagKind;
 
 typedef struct {
@@ -47,6 +48,8 @@ int finish(fg_context *fg); // closes it; says nothing and returns DONE if it ha
 int unknown_op(const char *name);
 
 fg_dtype dtype_named(const char *name);
+
+json_t *shape_as_json(fg_shape shape);
 
 // Prints the object on one line, and frees it.
 void print_json(json_t *object);

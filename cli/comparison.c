@@ -49,9 +49,8 @@ json_t *comparison_as_json(const fg_comparison *c) {
     bool measured = c->worst >= 0;
     json_t *object = json_pack(
         "{s:s, s:o, s:b, s:o?, s:o?, s:o?, s:o?, s:o?, s:o?}", "tensor", c->name, "shape",
-        json_loads(fg_show_shape(c->shape).text, 0, NULL), "passed", c->passed, "error",
-        json_real(c->error), "row_error", json_real(c->row_error), "worst_row",
-        measured ? json_integer(c->worst_row) : NULL, "worst",
+        shape_as_json(c->shape), "passed", c->passed, "error", json_real(c->error), "row_error",
+        json_real(c->row_error), "worst_row", measured ? json_integer(c->worst_row) : NULL, "worst",
         measured ? json_integer(c->worst) : NULL, "got", measured ? json_real(c->got) : NULL,
         "wanted", measured ? json_real(c->wanted) : NULL);
     return with_diagnosis(object, &c->diagnosis);

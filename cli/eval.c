@@ -7,7 +7,7 @@
 enum { FOLDER, DATA, OPERANDS };
 
 typedef struct {
-    const char *operands[OPERANDS], *split, *seen;
+    const char *operands[OPERANDS], *seen;
     bool json;
     fg_run_settings run;
     DeviceChoice device;
@@ -15,8 +15,8 @@ typedef struct {
 
 static int read_flags(int argc, char **argv, Settings *s) {
     const Flag flags[] = {
-        {"split", CHOICE, &s->split, SPLIT_NAMES, "default the run's"},
-        {"test-share", FRACTION, &s->run.training.test_share, "P",
+        {"split", ENUM, &s->run.training.split, SPLIT_NAMES, "default the run's"},
+        {"test-share", POSITIVE, &s->run.training.test_share, "P",
          "under --split time; default the run's"},
         {"seen", CHOICE, &s->seen, "filter|keep", "a user's earlier items; default the run's"},
         {"json", SWITCH, &s->json, NULL, "print the results as one JSON object"},
@@ -75,7 +75,7 @@ static void evaluate(fg_context *fg, const Settings *s) {
 static int evaluate_from(int argc, char **argv, fg_run_settings defaults) {
     Settings s = {.run = defaults, .device.config.dtype = defaults.context.dtype};
     read_flags(argc, argv, &s);
-    choose_evaluation(&s.run.training, s.split, s.seen);
+    choose_seen(&s.run.training, s.seen);
     fg_context *fg = open_context(s.device);
     evaluate(fg, &s);
     return finish(fg);

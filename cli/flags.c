@@ -48,7 +48,8 @@ static const char *set_flag(const Flag *flag, const char *text) {
     double *number = flag->target;
     switch (flag->kind) {
     case SWITCH:
-        *(bool *)flag->target = true;
+    case OFF_SWITCH:
+        *(bool *)flag->target = flag->kind == SWITCH;
         return NULL;
     case TEXT:
         *(const char **)flag->target = text;
@@ -92,13 +93,18 @@ static int add_operand(char **argv, Syntax syntax, const char **operands, int *c
     return KEEP_GOING;
 }
 
-static int take_flag(char **argv, Syntax syntax, int code) {
-    if (code == 'h') return print_help(argv[0], syntax);
-    if (code == ':') return wrong_usage(argv[0], "%s needs a value", argv[optind - 1]);
-    if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
-        return wrong_usage(argv[0], "unknown flag '-%c'", optopt);
-    const Flag *flag = code == '?' ? &(Flag){0} : &syntax.flags[code - FIRST_CODE];
-    if (!flag->target) return wrong_usage(argv[0], "unknown flag '%s'", argv[optind - 1]);
+// getopt_long takes any unambiguous prefix, which a later flag could make ambiguous.
+static bool is_short_for(const char *word, const char *name) {
+    return word[1] == '-' && strcspn(word + 2, "=") < strlen(name);
+}
+
+// `word` is the argument that getopt_long made `code` of.
+static int take_flag(char **argv, Syntax syntax, int code, const char *word) {
+    if (code == 'h' && !is_short_for(word, "help")) return print_help(argv[0], syntax);
+    if (code == ':') return wrong_usage(argv[0], "%s needs a value", word);
+    const Flag *flag = code < FIRST_CODE ? &(Flag){0} : &syntax.flags[code - FIRST_CODE];
+    if (!flag->target || is_short_for(word, flag->name))
+        return wrong_usage(argv[0], "unknown flag '%s'", word);
     const char *wanted = set_flag(flag, optarg);
     if (wanted) return wrong_usage(argv[0], "--%s takes %s, not '%s'", flag->name, wanted, optarg);
     return KEEP_GOING;
@@ -119,13 +125,15 @@ int parse_flags(int argc, char **argv, Syntax syntax, const char **operands) {
     optind = 0; // a command may parse again, over other defaults
     struct option options[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
     for (int i = 0; syntax.flags[i].name; i++) {
-        int takes = syntax.flags[i].kind == SWITCH ? no_argument : required_argument;
+        int takes = syntax.flags[i].value ? required_argument : no_argument;
         options[i + 1] = (struct option){syntax.flags[i].name, takes, NULL, FIRST_CODE + i};
     }
     int status = KEEP_GOING, count = 0, code = 0;
-    while (status == KEEP_GOING && (code = getopt_long(argc, argv, "-:h", options, NULL)) != -1)
+    for (int at = 1;
+         status == KEEP_GOING && (code = getopt_long(argc, argv, "-:h", options, NULL)) != -1;
+         at = optind)
         status = code == OPERAND ? add_operand(argv, syntax, operands, &count, optarg)
-                                 : take_flag(argv, syntax, code);
+                                 : take_flag(argv, syntax, code, argv[at]);
     while (status == KEEP_GOING && optind < argc) // those after "--"
         status = add_operand(argv, syntax, operands, &count, argv[optind++]);
     if (status == KEEP_GOING && count < syntax.least_operands)

@@ -41,10 +41,10 @@ static void print_probe(const fg_probe *p) {
 static json_t *probe_as_json(const fg_probe *p) {
     json_t *object =
         json_pack("{s:s, s:o, s:b, s:I, s:I, s:o?, s:I, s:o?, s:o?}", "tensor", p->name, "shape",
-                  json_loads(fg_show_shape(fg_shape_of(p->tensor)).text, 0, NULL), "passed",
-                  p->passed, "checked", (json_int_t)p->checked, "kinks", (json_int_t)p->kinks,
-                  "error", json_real(p->error), "worst", (json_int_t)p->worst, "got",
-                  json_real(p->analytic), "wanted", json_real(p->numeric));
+                  shape_as_json(fg_shape_of(p->tensor)), "passed", p->passed, "checked",
+                  (json_int_t)p->checked, "kinks", (json_int_t)p->kinks, "error",
+                  json_real(p->error), "worst", (json_int_t)p->worst, "got", json_real(p->analytic),
+                  "wanted", json_real(p->numeric));
     return with_diagnosis(object, &p->diagnosis);
 }
 
@@ -99,7 +99,7 @@ static void check_example(Tally *tally, const fg_op *op, const char *example) {
 }
 
 static bool can_check(const Tally *tally, const fg_op *op) {
-    return tally->against_f64 || op->backward || op->compose;
+    return tally->against_f64 || fg_is_differentiable(op);
 }
 
 static void check_op(Tally *tally, const fg_op *op, const char *example) {

@@ -48,6 +48,10 @@ fg_dtype dtype_named(const char *name) {
     return strcmp(name, "bf16") == 0 ? FG_BF16 : strcmp(name, "f64") == 0 ? FG_F64 : FG_F32;
 }
 
+json_t *shape_as_json(fg_shape shape) {
+    return json_loads(fg_show_shape(shape).text, 0, NULL);
+}
+
 void print_json(json_t *object) {
     json_dumpf(object, stdout, JSON_REAL_PRECISION(9));
     putchar('\n');
@@ -55,7 +59,7 @@ void print_json(json_t *object) {
 }
 
 static int print_help(void) {
-    puts("usage: fusegrad COMMAND [--help]\n");
+    puts("usage: fusegrad COMMAND [--help], or fusegrad --version\n");
     for (int i = 0; i < COMMANDS; i++)
         printf("  %-11s %s\n", commands[i].name, commands[i].summary);
     return DONE;

@@ -55,19 +55,20 @@ static void read_inputs(Run *run) {
 
 // Returns whether the file had any cotangent.
 static bool run_backward(Run *run) {
-    fg_tensor outputs[FG_MAX_OUTPUTS], cotangents[FG_MAX_OUTPUTS];
-    int count = 0;
+    fg_outputs cotangents = {0};
+    bool any = false;
     fg_entry entry;
     for (int i = 0; (entry = fg_archive_entry(run->archive, i)).name; i++) {
         int output = find_cotangent(run->op, entry.name);
         if (output < 0) continue;
-        fg_tensor y = outputs[count] = run->outputs.at[output];
+        fg_tensor y = run->outputs.at[output];
         if (fg_is_absent(y))
             fg_fail(run->fg, "%s: these options give no output for %s", run->op->name, entry.name);
         fg_archive_expect(run->archive, entry.name, y);
-        cotangents[count++] = fg_archive_tensor(run->archive, entry.name, fg_dtype_of(y));
+        cotangents.at[output] = fg_archive_tensor(run->archive, entry.name, fg_dtype_of(y));
+        any = true;
     }
-    return count > 0 && fg_backward_from(outputs, cotangents, count);
+    return any && fg_backward_from(run->outputs.at, cotangents.at, FG_MAX_OUTPUTS);
 }
 
 static void collect_results(Run *run, bool with_gradients) {
@@ -86,8 +87,7 @@ static void collect_results(Run *run, bool with_gradients) {
 static void print_results(const Run *run) {
     json_t *shapes = json_object();
     for (const fg_named *r = run->results; r < run->results + run->result_count; r++)
-        json_object_set_new(shapes, r->name,
-                            json_loads(fg_show_shape(fg_shape_of(r->tensor)).text, 0, NULL));
+        json_object_set_new(shapes, r->name, shape_as_json(fg_shape_of(r->tensor)));
     print_json(json_pack("{s:s, s:s, s:o}", "op", run->op->name, "device", fg_device_name(run->fg),
                          "shapes", shapes));
 }

@@ -1,19 +1,20 @@
 #include "presets.h"
 #include <string.h>
 
-static const struct {
-    const char *name;
-    fg_recommender_options model;
-    double learning_rate;
-} PRESETS[] = {
-    {"hstu", {.dim = 50, .blocks = 2, .heads = 1, .dropout = 0.2}, 1e-3},
-    {"hstu-large", {.dim = 50, .blocks = 8, .heads = 2, .dropout = 0.2}, 1e-3},
-    {"lite-mla", {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_LITE_MLA}, 3e-3},
-    {"gdn",
-     {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_GATED_DELTA_NET},
-     3e-3},
-    {"kda", {.dim = 64, .blocks = 2, .heads = 2, .dropout = 0.2, .layer = FG_KDA}, 3e-3},
+// What a preset leaves at zero is as in the published HSTU recipe: see preset_settings.
+// clang-format off
+static const fg_run_settings PRESETS[] = {
+    {"hstu", {.dim = 50, .blocks = 2, .heads = 1}, {.adamw = {1e-3}}},
+    {"hstu-large", {.dim = 50, .blocks = 8, .heads = 2}, {.adamw = {1e-3}}},
+    {"hstu-tuned",
+     {.dim = 128, .blocks = 8, .heads = 2, .loss = FG_FULL_SOFTMAX, .temperature = 0.07},
+     {.adamw = {8e-3, .weight_decay = 0.3}, .epochs = 64, .whole_history = true, .warmup = 100,
+      .decay = FG_DECAY_COSINE}},
+    {"lite-mla", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_LITE_MLA}, {.adamw = {3e-3}}},
+    {"gdn", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_GATED_DELTA_NET}, {.adamw = {3e-3}}},
+    {"kda", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_KDA}, {.adamw = {3e-3}}},
 };
+// clang-format on
 
 enum { PRESET_COUNT = sizeof PRESETS / sizeof *PRESETS };
 
@@ -36,16 +37,20 @@ const char *preset_name(int index) {
 fg_run_settings preset_settings(const char *name) {
     int i = PRESET_COUNT - 1;
     while (i > 0 && !(name && strcmp(name, PRESETS[i].name) == 0)) i--;
-    fg_run_settings settings = {.name = PRESETS[i].name,
-                                .model = PRESETS[i].model,
-                                .training = {.batch = 128,
-                                             .epochs = 101,
-                                             .patience = 20,
-                                             .adamw = {PRESETS[i].learning_rate, 0.9, 0.98, 1e-8}},
-                                .context.dtype = FG_BF16};
-    settings.model.max_len = 200;
-    settings.model.time_bias = settings.model.layer == FG_HSTU;
-    settings.model.temperature = 0.05;
+    fg_run_settings settings = PRESETS[i];
+    fg_recommender_options *model = &settings.model;
+    fg_train_options *training = &settings.training;
+    model->max_len = 200;
+    model->dropout = 0.2;
+    model->time_bias = model->layer == FG_HSTU;
+    if (model->temperature == 0) model->temperature = 0.05;
+    if (training->epochs == 0) training->epochs = 101;
+    training->batch = 128;
+    training->patience = 20;
+    training->adamw.beta1 = 0.9;
+    training->adamw.beta2 = 0.98;
+    training->adamw.eps = 1e-8;
+    settings.context.dtype = FG_BF16;
     return settings;
 }
 
@@ -53,8 +58,6 @@ const char *split_name(fg_split_kind split) {
     return SPLITS[split];
 }
 
-void choose_evaluation(fg_train_options *options, const char *split, const char *seen) {
-    for (fg_split_kind kind = FG_SPLIT_VALID; split && kind <= FG_SPLIT_TIME; kind++)
-        if (strcmp(split, SPLITS[kind]) == 0) options->split = kind;
+void choose_seen(fg_train_options *options, const char *seen) {
     if (seen) options->keep_seen = strcmp(seen, "keep") == 0;
 }

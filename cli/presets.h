@@ -17,7 +17,7 @@ fg_run_settings preset_settings(const char *name);
 
 const char *split_name(fg_split_kind split);
 
-// Applies --split and --seen, either of which may be NULL.
-void choose_evaluation(fg_train_options *options, const char *split, const char *seen);
+// Applies --seen, unless that is NULL.
+void choose_seen(fg_train_options *options, const char *seen);
 
 #endif

@@ -21,8 +21,8 @@ typedef struct {
     const Settings *settings;
     const fg_saved_model *saved;
     fg_recommend_options options;
-    int64_t now;
-    json_t *unknown; // an object, whose keys are the ids
+    const int64_t *now; // NULL without --time
+    json_t *unknown;    // an object, whose keys are the ids
     int64_t lists, popular_lists;
 } Job;
 
@@ -113,7 +113,7 @@ static void note_times(const Job *job, bool timed) {
         fputs("note: the model has a time bias and the history no times, so all its events count "
               "as now\n",
               stderr);
-    else if (!job->settings->now)
+    else if (!job->now)
         fputs("note: the model has a time bias; the request counts as made at the latest event "
               "(see --time)\n",
               stderr);
@@ -207,7 +207,8 @@ static void recommend(fg_context *fg, const Settings *s) {
     if (!job.saved) return;
     int64_t items = job.saved->settings.model.items;
     job.options.top = s->top < items ? s->top : (int)items;
-    job.now = s->now ? fg_parse_time(fg, s->now, s->run.reading.time_format) : 0;
+    int64_t now = s->now ? fg_parse_time(fg, s->now, s->run.reading.time_format) : 0;
+    job.now = s->now ? &now : NULL;
     job.unknown = json_object();
     choose_candidates(&job);
     s->history ? recommend_for_typed(&job) : recommend_for_file(&job);
@@ -219,7 +220,7 @@ static int recommend_from(int argc, char **argv, fg_run_settings defaults) {
     Settings s = {.top = 10, .run = defaults, .device.config.dtype = defaults.context.dtype};
     s.run.reading.k_core = 0; // a user with few events gets a list too
     read_flags(argc, argv, &s);
-    choose_evaluation(&s.run.training, NULL, s.seen);
+    choose_seen(&s.run.training, s.seen);
     fg_context *fg = open_context(s.device);
     recommend(fg, &s);
     return finish(fg);

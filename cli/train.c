@@ -14,7 +14,7 @@
 enum { GENERATED_EPOCHS = 40, SIGNALLED = 128 };
 
 typedef struct {
-    const char *data, *out, *split, *seen;
+    const char *data, *out, *seen;
     bool json, no_time, overwrite, resume, profile;
     fg_run_settings run;
     DeviceChoice device;
@@ -27,8 +27,8 @@ static int read_flags(int argc, char **argv, Settings *s) {
     fg_train_options *training = &s->run.training;
     const Flag flags[] = {
         {"model", CHOICE, &s->run.name, preset_names(), "default hstu"},
-        {"split", CHOICE, &s->split, SPLIT_NAMES, "default valid"},
-        {"test-share", FRACTION, &training->test_share, "P",
+        {"split", ENUM, &training->split, SPLIT_NAMES, "default valid"},
+        {"test-share", POSITIVE, &training->test_share, "P",
          "of the events, under --split time; default 0.1"},
         {"seen", CHOICE, &s->seen, "filter|keep", "a user's earlier items; default filter"},
         {"out", TEXT, &s->out, "DIR", "save the run in this folder"},
@@ -41,23 +41,26 @@ static int read_flags(int argc, char **argv, Settings *s) {
         {"max-len", COUNT, &model->max_len, "N", "events in a window; default 200"},
         {"whole-history", SWITCH, &training->whole_history, NULL,
          "train on all of a user's windows, not only the newest"},
+        {"no-whole-history", OFF_SWITCH, &training->whole_history, NULL,
+         "only the newest; default from --model"},
         {"dropout", FRACTION, &model->dropout, "P", "default from --model"},
         {"loss", ENUM, &model->loss, "sampled|shared|full", "which softmax; default from --model"},
         {"negatives", COUNT, &model->negatives, "N",
          "default 128 for each position, or 2048 shared"},
-        {"temperature", POSITIVE, &model->temperature, "T", "divides the cosines; default 0.05"},
+        {"temperature", POSITIVE, &model->temperature, "T",
+         "divides the cosines; default from --model"},
         {"sparse", SWITCH, &model->sparse, NULL,
          "update only the items that a step meets; needs --loss shared"},
         {"no-time", SWITCH, &s->no_time, NULL, "no time bias, even if the data has times"},
         {"batch", COUNT, &training->batch, "N", "windows a step; default 128"},
-        {"epochs", COUNT, &training->epochs, "N", "default 101, or 40 on the generated set"},
+        {"epochs", COUNT, &training->epochs, "N", "default from --model; 40 on the generated set"},
         {"patience", WHOLE, &training->patience, "N",
          "epochs to wait for better validation; default 20, 0 for ever"},
         {"lr", POSITIVE, &training->adamw.learning_rate, "RATE", "default from --model"},
         {"warmup", WHOLE, &training->warmup, "STEPS",
          "over which that rate is reached; default from --model"},
         {"decay", ENUM, &training->decay, "none|cosine", "of the rate; default from --model"},
-        {"weight-decay", FRACTION, &training->adamw.weight_decay, "D", "default 0"},
+        {"weight-decay", NUMBER, &training->adamw.weight_decay, "D", "default from --model"},
         {"clip", POSITIVE, &training->adamw.max_norm, "NORM",
          "the most that the gradients' norm may be"},
         {"seed", SEED, &s->device.config.seed, "N", "default 0"},
@@ -182,15 +185,12 @@ static bool train(fg_context *fg, Settings *s) {
 static int train_from(int argc, char **argv, fg_run_settings defaults) {
     Settings s = {.run = defaults, .device.config = defaults.context};
     read_flags(argc, argv, &s);
-    choose_evaluation(&s.run.training, s.split, s.seen);
+    choose_seen(&s.run.training, s.seen);
     if (s.run.model.heads > 0 && s.run.model.dim % s.run.model.heads != 0)
         return wrong_usage("train", "%d heads do not divide dim %d", s.run.model.heads,
                            s.run.model.dim);
     if (s.run.model.sparse && s.run.model.loss != FG_SHARED_SOFTMAX)
         return wrong_usage("train", "--sparse needs --loss shared");
-    if (s.run.model.negatives == 0)
-        s.run.model.negatives =
-            s.run.model.loss == FG_SHARED_SOFTMAX ? FG_SHARED_NEGATIVES : FG_SAMPLED_NEGATIVES;
     s.run.training.no_graphs |= s.profile;
     fg_context *fg = open_context(s.device);
     if (!train(fg, &s)) return finish(fg);

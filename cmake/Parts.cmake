@@ -35,7 +35,7 @@ endif()
 set(dependencies OpenMP::OpenMP_C ZLIB::ZLIB PkgConfig::Jansson m)
 if(FUSEGRAD_CUDA)
   # The static runtime loads the driver on first use, so the program starts where there is none.
-  list(APPEND dependencies CUDA::cublas CUDA::cudart_static stdc++)
+  list(APPEND dependencies CUDA::cublas CUDA::cublasLt CUDA::cudart_static stdc++)
 endif()
 
 # Lets a target include "FOLDER/x.h" for the given folders alone, through a folder of links.

@@ -42,7 +42,7 @@ int main(int argc, char **argv) {
     fg_trainer *trainer =
         fg_trainer_new((fg_model){&model, set, loss, encode, item_vectors}, data, options);
     while (fg_train_step(trainer)) continue;
-    fg_metrics test = fg_test(trainer);
+    fg_metrics test = fg_trainer_test(trainer);
 
     const char *error = fg_error(fg);
     if (error)

@@ -5,7 +5,7 @@
 #include "embedding.h"
 
 // The optimizer's numbers on the device, as f64.
-enum { CLOCK_STEP, CLOCK_LEARNING_RATE, CLOCK_SIZE };
+enum { CLOCK_STEP, CLOCK_LEARNING_RATE };
 
 // "adamw": advances the step, updates the weights and zeroes the gradients. If the error word is
 // set, it changes nothing.

@@ -22,8 +22,8 @@
 //   scores   dP and dM into dq and dk. Each term adds itself times its q or k to dG where    (6.21)
 //            that is the later token of its pair, and subtracts it where it is the earlier.  (6.22)
 //
-// CUDA has a kernel for each stage, in the families delta_inputs, delta_scores, delta_solve and
-// delta_state. The CPU fuses them: see delta_fused.h.
+// General CUDA has a kernel for each stage, in the families delta_inputs, delta_scores, delta_solve
+// and delta_state. The CPU and Hopper fuse them: see delta_fused.h and delta_hopper.h.
 #ifndef KERNELS_DELTA_H
 #define KERNELS_DELTA_H
 

@@ -11,12 +11,28 @@ typedef struct {
     int64_t count, table_rows, width;
 } GatherArgs;
 
-// "scatter": table[indices[i]] += weights[i] * x[i / per_row], for i below `count`. The table and
-// the weights are wide; absent weights are 1. Indices outside the table are skipped.
+// "embed": y[i] = dropout(scale * items' row i + positions' row i), where `items` has the y, which
+// is dense. It drops the entries that "dropout" would.
+//
+// "embed_backward", on the GPU alone, takes y's gradient as y, and adds to the tables' gradients,
+// which are wide, with atomics. Either may be absent.
+typedef struct {
+    GatherArgs items, positions;
+    double scale, rate;
+    fg_draw draw;
+} EmbedArgs;
+
+DEVICE bool can_gather(const GatherArgs *a, int64_t i) {
+    return index_within(a->indices, i, 0, a->table_rows - 1);
+}
+
+// "scatter": table[indices[i]] += factor * weights[i] * x[i / per_row], for i below `count`. The
+// table and the weights are wide; absent weights are 1. Indices outside the table are skipped.
 typedef struct {
     fg_rows x, table;
     const int64_t *indices;
     const void *weights;
+    double factor;
     int64_t count, per_row, table_rows, width;
     // The GPU adds with atomics, unless it is given scatter_sort_bytes(count) bytes here. Then it
     // sorts the entries by index, and sums each row's in order.

@@ -34,6 +34,16 @@ DEVICE void fill_window(const WindowArgs *a, int64_t sequence, int64_t first, in
     }
 }
 
+// "end_step": *loss_sum += *loss, both wide, and `current` becomes the row of the plan that its
+// last entry names.
+typedef struct {
+    const void *loss;
+    void *loss_sum;
+    const int64_t *plan; // [steps, width]
+    int64_t *current;    // [width]
+    int64_t width;
+} EndStepArgs;
+
 // "ranks": user b's history is events begins[b] to ends[b] - 1, and the target is event ends[b].
 // The rank is the number of items outside the history that score at least as high as the target,
 // itself included. It is 0 for a target that is in the history, and -1 if a score is NaN.

@@ -36,6 +36,7 @@ typedef struct {
     const void *pos_bias, *time_bias;
     const int64_t *q_time, *k_time;
     int64_t rows, sequences, heads, attn_dim, hidden_dim;
+    int64_t out_dim; // of the heads of out and d_out: hidden_dim, less any padding of v's
     int max_seq_len, window, context;
     bool causal, sort_by_length;
     double alpha;
@@ -53,7 +54,24 @@ typedef struct {
     // fixed order, and each sums its share of both bias gradients in its own row.
     void *partials;
     int64_t parts;
+    // For "hstu_short_backward" alone, in place of partials: wide, and added to in any order.
+    void *d_pos_bias, *d_time_bias;
 } HstuBackwardArgs;
+
+// Hopper has two more pairs of kernels, which take the same arguments:
+//
+//   "hstu_short_forward", "hstu_short_backward"   lengths and heads within the limits below
+//   "hstu_long_forward", "hstu_long_backward"     heads all of 64 or 128, tileable, without tables
+enum { HSTU_SHORT_LENGTH = 256, HSTU_SHORT_HEAD = 64 };
+
+SHARED int64_t hstu_longest(const HstuArgs *a) {
+    return smaller(a->max_seq_len, a->rows);
+}
+
+// The short schedule is faster on heads that are padded with zeros to whole pieces of 16 bytes.
+SHARED int head_pitch(int size, bool padded) {
+    return padded ? (size + 7) / 8 * 8 : size;
+}
 
 // A row of partials is pos_bias's gradient, if there is a pos_bias, and then time_bias's.
 SHARED int64_t hstu_pos_entries(const HstuArgs *a) {
@@ -66,7 +84,7 @@ SHARED int64_t hstu_partial_width(const HstuArgs *a) {
 
 // Room for the eight packed matrices of the longest sequence possible, at 8 bytes an element.
 SHARED int64_t hstu_cpu_bytes(const HstuArgs *a) {
-    int64_t length = round_up(smaller(a->max_seq_len, a->rows), 32) + 16;
+    int64_t length = round_up(hstu_longest(a), 32) + 16;
     return length * (5 * round_up(a->attn_dim, 16) + 3 * round_up(a->hidden_dim, 16)) * 8;
 }
 

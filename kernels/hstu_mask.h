@@ -50,4 +50,19 @@ SHARED bool hstu_tile_matters(HstuMask mask, int query, int queries, int key, in
     return !mask.causal && least < 0 && most >= -mask.window;
 }
 
+// True only if each of those queries sees each of those keys, were the sequence long enough.
+SHARED bool hstu_tile_is_open(HstuMask mask, int query, int queries, int key, int keys) {
+    int most = hstu_rank(mask, query + queries - 1) - hstu_rank(mask, key);
+    int least = hstu_rank(mask, query) - hstu_rank(mask, key + keys - 1);
+    if (least > 0) return most <= mask.window;
+    return !mask.causal && most < 0 && least >= -mask.window;
+}
+
+// True only if, among these tokens, each sees just itself and those before it.
+SHARED bool hstu_is_triangle(HstuMask mask, int first, int count) {
+    int last = first + count < mask.length ? first + count - 1 : mask.length - 1;
+    return mask.causal && (first > mask.merged || !mask.has_context) &&
+           last - mask.merged <= mask.target_rank && last - first <= mask.window;
+}
+
 #endif

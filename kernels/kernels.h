@@ -22,7 +22,7 @@
 #define TABLE_IN(family, build) TABLE_NAME(family, build)
 #define TABLE_NAME(family, build) fg_##family##_##build
 
-// `target` is "cuda" or a cpu_level. `run` is NULL if that build has no such kernel.
+// `target` is "cuda", "hopper" or a cpu_level. `run` is NULL if that build has no such kernel.
 fg_kernel fg_find_kernel(const char *name, const char *target, fg_dtype dtype);
 
 SHARED int64_t smaller(int64_t a, int64_t b) {
@@ -39,6 +39,14 @@ SHARED int64_t divide_up(int64_t count, int64_t step) {
 
 SHARED int64_t round_up(int64_t count, int64_t step) {
     return divide_up(count, step) * step;
+}
+
+// Whether Hopper's copy engine can move tiles of a matrix whose elements take `bytes`. It counts
+// rows in 32 bits, and wants each to start at a multiple of 16 bytes. An absent matrix passes.
+static inline bool tileable(fg_rows matrix, int64_t rows, int64_t bytes) {
+    int64_t pitch = matrix.stride * bytes;
+    return !matrix.data || (rows < INT32_MAX / 2 && pitch > 0 &&
+                            ((uintptr_t)matrix.data | (uint64_t)pitch) % 16 == 0);
 }
 
 // Sets the error word. True for the first thread to do so, which then fills it in.

@@ -26,14 +26,17 @@
 #include "chunks.h"
 
 // Tokens are handled a chunk at a time. A causal span is one chunk, and a plain one several.
-enum { MLA_CHUNK = 64, MLA_PLAIN_SPAN = 4 * MLA_CHUNK };
+enum { MLA_CHUNK = 64 };
 
 // "lite_mla_forward" and "lite_mla_backward". Rows from offsets[sequences] on are spare, and get
 // zeros. Untyped memory is of the wide type.
+//
+// On Hopper, "lite_mla_plain_forward" and "lite_mla_plain_backward" take the plain form with heads
+// of 16, 32 or 64. Backward reads neither `out`, `scales` nor `shifts`, and d_qkv may be qkv.
 typedef struct {
     fg_rows qkv, out;      // [rows, 3 * heads * size] and [rows, heads * size]
     fg_index_list offsets; // without them, the sequences are equally long
-    int64_t rows, sequences, heads, size;
+    int64_t rows, sequences, heads, size, span;
     double eps;
     bool causal;
     void *summaries; // [mla_slots, heads, mla_summary_size], from forward
@@ -87,20 +90,16 @@ SHARED int64_t mla_cpu_space(const LiteMlaArgs *a) {
     return (a->size + 1 + 4 * MLA_CHUNK) * round_up(a->size + 1, 16) + MLA_CHUNK * MLA_CHUNK;
 }
 
-SHARED int64_t mla_span_rows(const LiteMlaArgs *a) {
-    return a->causal ? MLA_CHUNK : MLA_PLAIN_SPAN;
-}
-
 // Each span has a slot for its summary, found without a table. A jagged batch leaves at most one
 // slot per sequence unused.
 SHARED int64_t mla_first_slot(const LiteMlaArgs *a, int64_t n) {
-    if (a->offsets.data) return a->offsets.data[n] / mla_span_rows(a) + n;
-    return n * divide_up(a->rows / a->sequences, mla_span_rows(a));
+    if (a->offsets.data) return a->offsets.data[n] / a->span + n;
+    return n * divide_up(a->rows / a->sequences, a->span);
 }
 
 SHARED int64_t mla_slots(const LiteMlaArgs *a) {
     if (a->sequences == 0) return 0;
-    if (a->offsets.data) return a->rows / mla_span_rows(a) + a->sequences;
+    if (a->offsets.data) return a->rows / a->span + a->sequences;
     return mla_first_slot(a, a->sequences);
 }
 
@@ -134,8 +133,8 @@ SHARED int64_t mla_sequence_of_slot(const LiteMlaArgs *a, int64_t slot) {
 DEVICE MlaRows mla_span(const LiteMlaArgs *a, int64_t task, bool own_summary) {
     int64_t slot = task / a->heads, n = mla_sequence_of_slot(a, slot);
     MlaRows rows = mla_sequence(a, n, task % a->heads);
-    int64_t skipped = rows.length ? (slot - mla_first_slot(a, n)) * mla_span_rows(a) : -1;
-    rows.length = skipped < 0 ? 0 : larger(smaller(rows.length - skipped, mla_span_rows(a)), 0);
+    int64_t skipped = rows.length ? (slot - mla_first_slot(a, n)) * a->span : -1;
+    rows.length = skipped < 0 ? 0 : larger(smaller(rows.length - skipped, a->span), 0);
     rows.start += skipped;
     if (own_summary) rows.summary = task * mla_summary_size(a);
     return rows;

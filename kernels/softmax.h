@@ -27,6 +27,26 @@ DEVICE bool row_counts(const SoftmaxSlopesArgs *a, int64_t row) {
     return has_target(a->targets, row, a->ids ? INT64_MAX : a->classes);
 }
 
+enum { FUSED_SOFTMAX_WIDEST = 128, FUSED_SOFTMAX_STEP = 128 };
+
+// A row's slope is share * exp(logit - top), but at its target.
+typedef struct __attribute__((aligned(16))) {
+    float top, share, target_slope;
+    int32_t target;
+} RowSummary;
+
+// "fused_softmax", on Hopper: the losses of logits = x table^T, with pulls = slopes table and
+// table_pulls = slopes^T x. x and the table are tileable, and their width is a multiple of 8.
+typedef struct {
+    fg_rows x, table;
+    fg_index_list targets;
+    int64_t rows, classes, width;
+    void *row_losses;
+    fg_rows pulls;         // wide and dense; optional
+    void *table_pulls;     // likewise
+    RowSummary *summaries; // scratch, for the rows rounded up to whole steps
+} FusedSoftmaxArgs;
+
 // "draw_candidates": each negative is, with even odds, a uniform item or the target of a uniform
 // row. A row with no target gives a uniform item too. So popular items, which hold most of a
 // softmax's weight, come up often, and the chance of each is known exactly.

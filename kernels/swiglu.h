@@ -23,10 +23,36 @@ typedef struct {
     void *partials;
 } SwigluArgs;
 
-enum { SWIGLU_STRETCH = 32 };
+enum { SWIGLU_STRETCH = 32, SWIGLU_TILE_ROWS = 128 };
 
 SHARED int64_t swiglu_parts(const SwigluArgs *a) {
     return divide_up(a->rows, SWIGLU_STRETCH);
 }
+
+// On Hopper, the same two steps inside the product that comes before each:
+//
+//   "swiglu_product_forward"    a = left weight^T and b = left second_weight^T, as in (2.1).
+//                               `packed` gets them with their biases added, or may be absent.
+//   "swiglu_product_backward"   d_hidden = left weight, as in (2.6). It never reaches memory. Takes
+//                               no biases, and dense matrices; a stretch is SWIGLU_TILE_ROWS long.
+typedef struct {
+    SwigluArgs gate;
+    fg_rows left, weight, second_weight;
+    int64_t depth; // left's columns
+} SwigluProductArgs;
+
+// On Hopper, a whole block whose x and y are narrow: "swiglu_narrow_forward" writes y, and
+// "swiglu_narrow_backward" the gradients that are present. Nothing of the hidden width is stored.
+enum { SWIGLU_NARROW = 64, SWIGLU_NARROW_HIDDEN = 1024 }; // the most of `in`, `out`; and `width`
+
+typedef struct {
+    fg_rows w1, w2, w3, b1, b2, b3;
+} SwigluWeights;
+
+typedef struct {
+    fg_rows x, y, dy, dx;
+    SwigluWeights weights, gradients;
+    int64_t rows, in, width, out;
+} SwigluNarrowArgs;
 
 #endif

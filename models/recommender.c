@@ -24,20 +24,19 @@ static fg_tensor look_up(const Recommender *model, fg_tensor items) {
                                  : fg_embedding(model->items.table, items);
 }
 
-static fg_tensor embed(const Recommender *model, const fg_batch *batch) {
+// The last block's output.
+static fg_tensor run_blocks(const Recommender *model, const fg_batch *batch) {
     fg_scope scope = fg_scope_open(model->fg);
-    fg_tensor x = fg_scale(look_up(model, batch->items), sqrt(model->options.dim));
-    x = fg_add(x, fg_embedding(model->positions, batch->positions));
-    return fg_scope_return(scope, fg_dropout(x, model->options.dropout));
+    fg_input_tables tables = {model->items.table, model->positions, model->items.touched,
+                              sqrt(model->options.dim), model->options.dropout};
+    fg_tensor x = fg_input_embedding(tables, batch->items, batch->positions);
+    for (int i = 0; i < model->options.blocks; i++)
+        x = fg_run_layer(model->layers[i], x, batch->sequences);
+    return fg_scope_return(scope, x);
 }
 
 static fg_tensor encode(void *state, const fg_batch *batch) {
-    const Recommender *model = state;
-    fg_scope scope = fg_scope_open(model->fg);
-    fg_tensor x = embed(model, batch);
-    for (int i = 0; i < model->options.blocks; i++)
-        x = fg_run_layer(model->layers[i], x, batch->sequences);
-    return fg_scope_return(scope, fg_l2_norm(x, COSINE_EPS));
+    return fg_l2_norm(run_blocks(state, batch), COSINE_EPS);
 }
 
 static fg_tensor item_vectors(void *state) {
@@ -55,22 +54,27 @@ static fg_tensor shared_loss(const Recommender *model, fg_tensor users, fg_tenso
 static fg_tensor loss(void *state, const fg_batch *batch) {
     const Recommender *model = state;
     fg_sampling sampling = {model->options.negatives, model->options.temperature};
-    fg_tensor users = encode(state, batch);
     if (model->options.loss == FG_SAMPLED_SOFTMAX)
-        return fg_sampled_softmax(users, item_vectors(state), batch->targets, sampling);
-    users = fg_scale(users, 1 / sampling.temperature);
+        return fg_cosine_softmax(run_blocks(model, batch), model->items.table, batch->targets,
+                                 sampling, COSINE_EPS);
+    fg_tensor users = fg_scale(encode(state, batch), 1 / sampling.temperature);
     if (model->options.loss == FG_SHARED_SOFTMAX) return shared_loss(model, users, batch->targets);
-    return fg_softmax_loss(users, item_vectors(state), fg_absent(), batch->targets);
+    return fg_softmax_loss(users, item_vectors(state), batch->targets, fg_absent());
 }
 
-static bool settle_options(fg_context *fg, fg_recommender_options *options) {
-    if (options->dim == 0) options->dim = 50;
-    if (options->blocks == 0) options->blocks = 2;
-    if (options->max_len == 0) options->max_len = 200;
-    if (options->temperature == 0) options->temperature = 0.05;
-    if (options->negatives == 0)
-        options->negatives =
-            options->loss == FG_SHARED_SOFTMAX ? FG_SHARED_NEGATIVES : FG_SAMPLED_NEGATIVES;
+// Shared negatives move every row the same way, so their noise does not average out over a batch,
+// and it takes many more.
+fg_recommender_options fg_recommender_defaults(fg_recommender_options options) {
+    if (options.dim == 0) options.dim = 50;
+    if (options.blocks == 0) options.blocks = 2;
+    if (options.heads == 0) options.heads = 1;
+    if (options.max_len == 0) options.max_len = 200;
+    if (options.temperature == 0) options.temperature = 0.05;
+    if (options.negatives == 0) options.negatives = options.loss == FG_SHARED_SOFTMAX ? 2048 : 128;
+    return options;
+}
+
+static bool check_options(fg_context *fg, const fg_recommender_options *options) {
     if ((unsigned)options->loss > FG_FULL_SOFTMAX)
         return fg_fail(fg, "recommender: unknown loss %d", options->loss);
     if (!(options->temperature > 0))
@@ -109,7 +113,8 @@ static void make_parameters(Recommender *model, fg_parameters *set) {
 }
 
 fg_model fg_recommender(fg_context *fg, fg_recommender_options options) {
-    if (!settle_options(fg, &options)) return (fg_model){0};
+    options = fg_recommender_defaults(options);
+    if (!check_options(fg, &options)) return (fg_model){0};
     fg_parameters *set = fg_parameters_new(fg);
     Recommender *model = fg_allocate(fg, 1, sizeof *model);
     fg_layer *layers = fg_allocate(fg, (size_t)options.blocks, sizeof *layers);

@@ -13,7 +13,7 @@ static ConvArgs describe(fg_node *node) {
 }
 
 static void forward(fg_node *node) {
-    if (fg_size(node, 'E') == 0) fg_node_fail(node, "offsets is empty: it starts with 0");
+    if (fg_size(node, 'E') == 0) fg_node_fail(node, "seq_offsets is empty: it starts with 0");
     ConvArgs args = describe(node);
     args.sequences.offsets = fg_input_indices(node, OFFSETS);
     args.sequences.sequences = fg_size(node, 'E') - 1;
@@ -46,11 +46,12 @@ const fg_op fg_op_causal_conv = {
     .name = "causal_conv",
     .inputs = {{"x", "T C", .saved = true},
                {"weight", "W C", FG_WEIGHT, .saved = true, .dense = true},
-               {"offsets", "E", FG_INDEX, .rule = "offsets rise from 0, and end within the rows"}},
+               {"seq_offsets", "E", FG_INDEX,
+                .rule = "offsets rise from 0, and end within the rows"}},
     .outputs = {{"y", "T C"}},
     .forward = forward,
     .backward = backward,
-    .examples = (const char *const[]){"T=42 C=5 W=4 offsets=0,2,2,39", NULL},
+    .examples = (const char *const[]){"T=42 C=5 W=4 seq_offsets=0,2,2,39", NULL},
 };
 
 fg_tensor fg_causal_conv(fg_tensor x, fg_tensor weight, fg_tensor offsets) {

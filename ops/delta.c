@@ -1,5 +1,7 @@
 // kda and gated_delta_rule, which differ only in the shape of the gate. The CPU has one kernel each
-// way (kernels/delta_fused.h), and CUDA one for each stage (kernels/delta.h).
+// way (kernels/delta_fused.h), Hopper two (kernels/delta_hopper.h), and general CUDA one for each
+// stage (kernels/delta.h).
+#include "delta_hopper.h"
 #include "delta_stages.h"
 #include "kernels/delta_fused.h"
 #include <fusegrad/delta.h>
@@ -54,6 +56,8 @@ static void forward(fg_node *node) {
     if (fg_node_option(node, OUTPUT_FINAL_STATE) != 0) call.end = fg_output(node, FINAL_STATE);
     if (fg_node_on_cpu(node))
         run_fused(node, "delta_fused", &call);
+    else if (fg_delta_suits_hopper(node, &call))
+        fg_delta_on_hopper(node, &call);
     else
         fg_delta_stages(node, &call);
 }
@@ -68,6 +72,8 @@ static void backward(fg_node *node) {
                                    fg_gradient(node, G), fg_gradient(node, BETA)};
     if (fg_node_on_cpu(node))
         run_fused(node, "delta_fused_backward", &call);
+    else if (fg_delta_suits_hopper(node, &call))
+        fg_delta_on_hopper_backward(node, &call);
     else
         fg_delta_stages_backward(node, &call, fg_input(node, INITIAL_STATE));
 }

@@ -44,6 +44,7 @@ static HstuArgs describe(fg_node *node, Qkv qkv) {
                      .sequences = fg_size(node, 'B'),
                      .heads = fg_size(node, 'H'),
                      .attn_dim = fg_size(node, 'A'),
+                     .out_dim = fg_size(node, 'V'),
                      .hidden_dim = fg_size(node, 'V'),
                      .max_seq_len = (int)fg_node_option(node, MAX_SEQ_LEN),
                      .window = (int)fg_node_option(node, MAX_ATTN_LEN),
@@ -51,6 +52,10 @@ static HstuArgs describe(fg_node *node, Qkv qkv) {
                      .causal = fg_node_option(node, CAUSAL) != 0,
                      .sort_by_length = fg_node_option(node, SORT_BY_LENGTH) != 0,
                      .alpha = fg_node_option(node, ATTN_ALPHA)};
+    if (qkv.padded_heads) {
+        args.attn_dim = head_pitch((int)args.attn_dim, true);
+        args.hidden_dim = head_pitch((int)args.hidden_dim, true);
+    }
     tabulate_buckets(&args, fg_size(node, 'C'));
     if (!fg_node_on_cpu(node)) return args;
     int threads = fg_config_of(fg_node_context(node)).threads;
@@ -59,32 +64,70 @@ static HstuArgs describe(fg_node *node, Qkv qkv) {
     return args;
 }
 
+typedef enum { GENERAL, SHORT, LONG } Schedule;
+
+static bool suits_long(const HstuBackwardArgs *b) {
+    const HstuArgs *a = &b->forward;
+    fg_rows matrices[] = {a->q, a->k, a->v, a->out, b->d_out, b->dq, b->dk, b->dv};
+    for (size_t i = 0; i < sizeof matrices / sizeof *matrices; i++)
+        if (!tileable(matrices[i], a->rows, 2)) return false;
+    return a->attn_dim == a->hidden_dim && (a->attn_dim == 64 || a->attn_dim == 128) &&
+           !a->pos_bias && !a->time_bias && (a->rows + a->sequences) * a->heads < INT32_MAX / 4;
+}
+
+static bool has_hopper_work(const fg_node *node) {
+    int64_t heads = fg_size(node, 'B') * fg_size(node, 'H');
+    return fg_node_on_hopper(node) && fg_size(node, 'T') > 0 && heads > 0 && heads < INT32_MAX / 4;
+}
+
+bool fg_attention_is_short(const fg_node *node) {
+    int64_t longest = smaller((int64_t)fg_node_option(node, MAX_SEQ_LEN), fg_size(node, 'T'));
+    return has_hopper_work(node) && longest <= HSTU_SHORT_LENGTH &&
+           larger(fg_size(node, 'A'), fg_size(node, 'V')) <= HSTU_SHORT_HEAD;
+}
+
+static Schedule schedule_for(const fg_node *node, const HstuBackwardArgs *b) {
+    if (fg_attention_is_short(node)) return SHORT;
+    return has_hopper_work(node) && suits_long(b) ? LONG : GENERAL;
+}
+
 void fg_attend(fg_node *node, Qkv qkv, fg_rows out) {
-    HstuArgs args = describe(node, qkv);
-    args.out = out;
-    fg_run_kernel(node, "hstu_forward", &args, sizeof args);
+    static const char *const kernels[] = {"hstu_forward", "hstu_short_forward",
+                                          "hstu_long_forward"};
+    HstuBackwardArgs args = {describe(node, qkv)};
+    args.forward.out = out;
+    fg_run_kernel(node, kernels[schedule_for(node, &args)], &args.forward, sizeof args.forward);
 }
 
 // Enough workers to keep the device evenly busy, within 16 million partial sums.
-static int64_t bias_workers(const fg_node *node, const HstuArgs *a) {
-    int64_t tasks =
-        fg_node_on_cpu(node) ? a->sequences * a->heads : (a->rows / 64 + a->sequences) * a->heads;
+static int64_t bias_workers(const fg_node *node, const HstuArgs *a, Schedule schedule) {
+    bool by_tiles = !fg_node_on_cpu(node) && schedule == GENERAL;
+    int64_t tasks = ((by_tiles ? a->rows / 64 : 0) + a->sequences) * a->heads;
     int64_t most = smaller(fg_node_on_cpu(node) ? 256 : 2048, (1 << 24) / hstu_partial_width(a));
     return larger(smaller(tasks, most), 1);
 }
 
 void fg_attend_backward(fg_node *node, Qkv qkv, fg_rows d_out, Qkv gradients) {
+    static const char *const kernels[] = {"hstu_backward", "hstu_short_backward",
+                                          "hstu_long_backward"};
     HstuBackwardArgs args = {describe(node, qkv), d_out, gradients.q, gradients.k, gradients.v};
     const HstuArgs *a = &args.forward;
+    Schedule schedule = schedule_for(node, &args);
+    if (schedule == SHORT && !fg_config_of(fg_node_context(node)).deterministic) {
+        args.d_pos_bias = fg_gradient_sum(node, POS_BIAS).data;
+        args.d_time_bias = fg_gradient_sum(node, TIME_BIAS).data;
+        fg_run_kernel(node, kernels[schedule], &args, sizeof args);
+        return;
+    }
     fg_dtype wide = fg_node_wide(node);
     fg_rows d_pos = fg_gradient(node, POS_BIAS), d_time = fg_gradient_sum(node, TIME_BIAS);
     fg_rows partials = {0};
     if (d_pos.data || d_time.data) {
-        args.parts = bias_workers(node, a);
+        args.parts = bias_workers(node, a, schedule);
         partials = fg_scratch(node, wide, args.parts, hstu_partial_width(a));
         args.partials = partials.data;
     }
-    fg_run_kernel(node, "hstu_backward", &args, sizeof args);
+    fg_run_kernel(node, kernels[schedule], &args, sizeof args);
     fg_run_column_sums(node, wide, partials, args.parts, hstu_pos_entries(a), d_pos);
     fg_run_column_sums(node, wide, fg_columns_from(partials, wide, hstu_pos_entries(a)), args.parts,
                        a->buckets, d_time);

@@ -33,12 +33,14 @@ enum { MAX_SEQ_LEN, ATTN_ALPHA, CAUSAL, MAX_ATTN_LEN, CONTEXTUAL_SEQ_LEN, SORT_B
 
 typedef struct {
     fg_rows q, k, v;
+    bool padded_heads; // to head_pitch, which only a short attention allows
 } Qkv;
 
 // A call with those inputs and options filled in.
 fg_call fg_attention_call(fg_sequences sequences, fg_hstu_options options, int64_t attn_dim);
 
 bool fg_check_attention(fg_node *node);
+bool fg_attention_is_short(const fg_node *node);
 void fg_attend(fg_node *node, Qkv qkv, fg_rows out);
 
 // Writes `gradients`, and those of the two bias tables.

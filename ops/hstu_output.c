@@ -1,7 +1,9 @@
 // hstu_output: x + Linear(dropout(silu_u * LayerNorm(attention))), which is (4.12).
 //
 // Forward keeps the norm's statistics and the product's operand. One kernel does the norm with its
-// gate, the product adds the bias and x, and x's gradient is the cotangent itself.
+// gate, the product adds the bias and x, and x's gradient is the cotangent itself. A narrow block
+// is one kernel each way, and keeps nothing.
+#include "kernels/narrow_block.h"
 #include "stages.h"
 #include <fusegrad/hstu.h>
 #include <fusegrad/tape.h>
@@ -40,8 +42,7 @@ static void drop_in_place(fg_node *node, fg_rows rows) {
     if (rate > 0) fg_run_dropout(node, rows, rows, fg_size(node, 'T'), fg_size(node, 'U'), rate);
 }
 
-static void forward(fg_node *node) {
-    if (!fg_derive_size(node, 'U', fg_input_width(node, ATTENTION), "attention's H * V")) return;
+static void general_forward(fg_node *node) {
     NormArgs norm = describe_norm(node);
     fg_run_kernel(node, "norm_forward", &norm, sizeof norm);
     drop_in_place(node, norm.y);
@@ -49,7 +50,7 @@ static void forward(fg_node *node) {
 }
 
 // Equation (4.13), and then (4.9).
-static void backward(fg_node *node) {
+static void general_backward(fg_node *node) {
     NormBackwardArgs norm = {.forward = describe_norm(node),
                              .dx = fg_gradient(node, ATTENTION),
                              .d_gate = fg_gradient(node, SILU_U)};
@@ -59,10 +60,58 @@ static void backward(fg_node *node) {
         norm.dy = fg_scratch(node, fg_node_dtype(node), norm.forward.rows, norm.forward.width);
     fg_project_backward(node, describe_projection(node, norm.forward.y), fg_cotangent(node, 0),
                         norm.dy);
-    fg_pass_gradient(node, 0, X);
     if (!through_norm) return;
     drop_in_place(node, norm.dy);
     fg_norm_backward(node, norm, NORM_WEIGHT, NORM_BIAS);
+}
+
+static bool is_narrow(const fg_node *node) {
+    return fg_node_takes_narrow(node, fg_size(node, 'U')) &&
+           fg_node_takes_narrow(node, fg_size(node, 'D')) && !fg_has_input(node, NORM_WEIGHT) &&
+           !fg_has_input(node, NORM_BIAS);
+}
+
+static NarrowOutputArgs describe_narrow(fg_node *node) {
+    double rate = fg_node_option(node, DROPOUT);
+    return (NarrowOutputArgs){.attention = fg_input(node, ATTENTION),
+                              .gate = fg_input(node, SILU_U),
+                              .weight = fg_input(node, WEIGHT),
+                              .rows = fg_size(node, 'T'),
+                              .in = (int)fg_size(node, 'U'),
+                              .out = (int)fg_size(node, 'D'),
+                              .eps = fg_node_option(node, NORM_EPS),
+                              .rate = rate,
+                              .draw = rate > 0 ? fg_node_draw(node) : (fg_draw){0}};
+}
+
+static void narrow_forward(fg_node *node) {
+    NarrowOutputArgs args = describe_narrow(node);
+    args.x = fg_input(node, X);
+    args.bias = fg_input(node, BIAS).data;
+    args.y = fg_output(node, 0);
+    fg_run_kernel(node, "narrow_output", &args, sizeof args);
+}
+
+static void narrow_backward(fg_node *node) {
+    NarrowOutputBackwardArgs args = {.forward = describe_narrow(node),
+                                     .dy = fg_cotangent(node, 0),
+                                     .d_attention = fg_gradient(node, ATTENTION),
+                                     .d_gate = fg_gradient(node, SILU_U),
+                                     .d_weight = fg_gradient_sum(node, WEIGHT),
+                                     .d_bias = fg_gradient_sum(node, BIAS)};
+    args.shares =
+        fg_narrow_shares(node, fg_size(node, 'T'), fg_size(node, 'D') * (fg_size(node, 'U') + 1));
+    fg_run_kernel(node, "narrow_output_backward", &args, sizeof args);
+}
+
+static void forward(fg_node *node) {
+    if (fg_derive_size(node, 'U', fg_input_width(node, ATTENTION), "attention's H * V"))
+        (is_narrow(node) ? narrow_forward : general_forward)(node);
+}
+
+static void backward(fg_node *node) {
+    (is_narrow(node) ? narrow_backward : general_backward)(node);
+    fg_pass_gradient(node, 0, X);
 }
 
 const fg_op fg_op_hstu_output = {

@@ -3,8 +3,10 @@
 // Forward keeps the norm's statistics, its output and the projection; a recompute switch drops one
 // of the last two, and backward then makes it with the same kernels, so to the same bits. Backward
 // gathers du, dv, dq and dk in one packed matrix, which two products take back through the
-// projection.
+// projection. A narrow block has one kernel each way for all of that, and keeps only v, q and k.
 #include "hstu_attention.h"
+#include "kernels/hstu.h"
+#include "kernels/narrow_block.h"
 
 enum { X = ATTENTION_INPUT_COUNT, UVQK_WEIGHT, UVQK_BIAS, NORM_WEIGHT, NORM_BIAS };
 enum {
@@ -88,8 +90,7 @@ static Qkv attention_inputs(fg_node *node, fg_rows uvqk) {
     return split_vqk(node, activated);
 }
 
-static void forward(fg_node *node) {
-    if (!derive_sizes(node) || !fg_check_attention(node)) return;
+static void general_forward(fg_node *node) {
     NormArgs norm = describe_norm(node);
     fg_run_kernel(node, "norm_forward", &norm, sizeof norm);
     fg_rows uvqk = kept_unless(node, RECOMPUTE_UVQK, KEPT_UVQK, 'W');
@@ -109,7 +110,7 @@ static fg_rows packed_gradient(fg_node *node, fg_rows uvqk) {
     return d_uvqk;
 }
 
-static void backward(fg_node *node) {
+static void general_backward(fg_node *node) {
     NormBackwardArgs norm = {describe_norm(node)};
     if (is_set(node, RECOMPUTE_NORMED_X))
         fg_run_kernel(node, "norm_forward", &norm.forward, sizeof norm.forward);
@@ -123,6 +124,82 @@ static void backward(fg_node *node) {
     fg_project_backward(node, projection, packed_gradient(node, uvqk), norm.dy);
     norm.dx = fg_gradient(node, X);
     if (through_norm) fg_norm_backward(node, norm, NORM_WEIGHT, NORM_BIAS);
+}
+
+static int64_t qk_width(const fg_node *node) {
+    return fg_size(node, 'H') * fg_size(node, 'A');
+}
+
+static bool is_narrow(const fg_node *node) {
+    return fg_node_takes_narrow(node, fg_size(node, 'D')) &&
+           fg_node_takes_narrow(node, larger(fg_size(node, 'U'), qk_width(node))) &&
+           !fg_has_input(node, UVQK_BIAS) && !fg_has_input(node, NORM_WEIGHT) &&
+           !fg_has_input(node, NORM_BIAS);
+}
+
+static bool pads_heads(const fg_node *node) {
+    int widest = (int)larger(fg_size(node, 'A'), fg_size(node, 'V'));
+    return fg_attention_is_short(node) && fg_size(node, 'H') * head_pitch(widest, true) <= NARROW;
+}
+
+// v, q and k, or their gradients, lie one after another with rows of NARROW.
+static Qkv place_parts(const fg_node *node, fg_rows vqk, fg_rows *parts) {
+    for (int part = PART_V; part <= PART_K; part++)
+        parts[part] = fg_rows_from(vqk, fg_node_dtype(node), (part - PART_V) * fg_size(node, 'T'));
+    return (Qkv){parts[PART_Q], parts[PART_K], parts[PART_V], pads_heads(node)};
+}
+
+static fg_rows narrow_vqk(fg_node *node, bool kept) {
+    int64_t rows = 3 * fg_size(node, 'T');
+    return kept ? fg_kept(node, KEPT_UVQK, fg_node_dtype(node), rows, NARROW)
+                : fg_scratch(node, fg_node_dtype(node), rows, NARROW);
+}
+
+static NarrowUvqkArgs describe_narrow(fg_node *node, Qkv *qkv) {
+    int uv = (int)fg_size(node, 'V'), qk = (int)fg_size(node, 'A');
+    NarrowUvqkArgs args = {.x = fg_input(node, X),
+                           .weight = fg_input(node, UVQK_WEIGHT),
+                           .rows = fg_size(node, 'T'),
+                           .width = (int)fg_size(node, 'D'),
+                           .heads = (int)fg_size(node, 'H'),
+                           .padded_heads = pads_heads(node),
+                           .head_sizes = {uv, uv, qk, qk},
+                           .silu_vqk = is_set(node, SILU_VQK),
+                           .eps = fg_node_option(node, NORM_EPS)};
+    *qkv = place_parts(node, narrow_vqk(node, !is_set(node, RECOMPUTE_UVQK)), args.parts);
+    return args;
+}
+
+static void narrow_forward(fg_node *node) {
+    Qkv qkv;
+    NarrowUvqkArgs args = describe_narrow(node, &qkv);
+    args.parts[PART_U] = fg_output(node, SILU_U);
+    fg_run_kernel(node, "narrow_uvqk", &args, sizeof args);
+    fg_attend(node, qkv, fg_output(node, OUT));
+}
+
+static void narrow_backward(fg_node *node) {
+    Qkv qkv;
+    NarrowUvqkBackwardArgs args = {.forward = describe_narrow(node, &qkv),
+                                   .d_parts[PART_U] = fg_cotangent(node, SILU_U),
+                                   .dx = fg_gradient(node, X),
+                                   .d_weight = fg_gradient_sum(node, UVQK_WEIGHT)};
+    if (is_set(node, RECOMPUTE_UVQK))
+        fg_run_kernel(node, "narrow_uvqk", &args.forward, sizeof args.forward);
+    fg_attend_backward(node, qkv, fg_cotangent(node, OUT),
+                       place_parts(node, narrow_vqk(node, false), args.d_parts));
+    args.shares =
+        fg_narrow_shares(node, fg_size(node, 'T'), fg_size(node, 'D') * fg_size(node, 'W'));
+    fg_run_kernel(node, "narrow_uvqk_backward", &args, sizeof args);
+}
+
+static void forward(fg_node *node) {
+    if (derive_sizes(node) && fg_check_attention(node))
+        (is_narrow(node) ? narrow_forward : general_forward)(node);
+}
+
+static void backward(fg_node *node) {
+    (is_narrow(node) ? narrow_backward : general_backward)(node);
 }
 
 static const char *const examples[] = {

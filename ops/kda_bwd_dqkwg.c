@@ -19,6 +19,17 @@ static bool count_states(fg_node *node, Chunking *c) {
                           "the chunks of a sequence");
 }
 
+// The outputs are new, and so aligned.
+static bool suits_hopper(const DqkwgArgs *a) {
+    const DeltaSizes *s = &a->sizes;
+    int64_t rows = s->chunking.rows, state_rows = s->chunking.capacity * s->heads * s->key_dim;
+    return s->key_dim % 64 == 0 && (s->value_dim == 64 || s->value_dim == 128) &&
+           tileable(a->q, rows, 2) && tileable(a->k, rows, 2) && tileable(a->g, rows, 4) &&
+           tileable(a->u, rows, 2) && tileable(a->d_o, rows, 2) && tileable(a->du, rows, 2) &&
+           tileable((fg_rows){(void *)a->h, s->value_dim}, state_rows, 2) &&
+           tileable((fg_rows){(void *)a->dh, s->value_dim}, state_rows, 2);
+}
+
 static void forward(fg_node *node) {
     DqkwgArgs a = {0};
     int64_t chunk_size = (int64_t)fg_node_option(node, CHUNK_SIZE);
@@ -42,7 +53,8 @@ static void forward(fg_node *node) {
                     .dw = fg_output(node, DW),
                     .dg = fg_output(node, DG),
                     .space = fg_delta_space(node, &a.sizes)};
-    fg_run_kernel(node, "kda_bwd_dqkwg", &a, sizeof a);
+    bool tuned = fg_node_on_hopper(node) && suits_hopper(&a);
+    fg_run_kernel(node, tuned ? "hopper_dqkwg" : "kda_bwd_dqkwg", &a, sizeof a);
 }
 
 const fg_op fg_op_kda_bwd_dqkwg = {

@@ -1,7 +1,7 @@
 // lite_mla: the projection to q, k and v, ReLU linear attention, and the output's projection.
 //
-// Forward keeps the first projection, attention's output, the summaries, and a scale for each token
-// and head. Backward gathers dq, dk and dv in one packed matrix.
+// Forward keeps the first projection, attention's output, the summaries, and for the general
+// kernels a scale for each token and head. Backward gathers dq, dk and dv in one packed matrix.
 #include "kernels/lite_mla.h"
 #include "stages.h"
 #include <float.h>
@@ -30,6 +30,23 @@ static bool check(fg_node *node) {
     return fg_derive_size(node, 'W', 3 * channels, "3 * C");
 }
 
+static bool is_tuned(const fg_node *node) {
+    int64_t size = fg_size(node, 'C') / (int64_t)fg_node_option(node, NUM_HEADS);
+    int64_t rows = fg_input_rows(node, X);
+    bool has_sequences = !fg_has_input(node, SEQ_OFFSETS) || fg_size(node, 'E') > 1;
+    return fg_node_on_hopper(node) && fg_node_option(node, CAUSAL) == 0 && has_sequences &&
+           rows > 0 && rows < INT32_MAX / 2 && (size == 16 || size == 32 || size == 64);
+}
+
+// Longer spans have fewer summaries to add up, but must leave a few for each multiprocessor.
+static int64_t span_rows(const fg_node *node) {
+    if (fg_node_option(node, CAUSAL) != 0) return MLA_CHUNK;
+    enum { SHORTEST = 4 * MLA_CHUNK, LONGEST = 16 * MLA_CHUNK, PANEL = 64, LEAST_BLOCKS = 256 };
+    int64_t span = SHORTEST, panel_rows = fg_input_rows(node, X) * fg_size(node, 'C') / PANEL;
+    while (is_tuned(node) && span < LONGEST && panel_rows / (2 * span) >= LEAST_BLOCKS) span *= 2;
+    return span;
+}
+
 static LiteMlaArgs describe_attention(fg_node *node) {
     fg_context *fg = fg_node_context(node);
     fg_dtype dtype = fg_node_dtype(node), wide = fg_node_wide(node);
@@ -43,9 +60,10 @@ static LiteMlaArgs describe_attention(fg_node *node) {
                                                                   : fg_input_shape(node, X).size[0],
                      .heads = heads,
                      .size = channels / heads,
+                     .span = span_rows(node),
                      .eps = fg_node_option(node, EPS),
-                     .causal = fg_node_option(node, CAUSAL) != 0,
-                     .scales = fg_kept(node, KEPT_SCALES, wide, rows, heads).data};
+                     .causal = fg_node_option(node, CAUSAL) != 0};
+    if (!is_tuned(node)) a.scales = fg_kept(node, KEPT_SCALES, wide, rows, heads).data;
     a.summaries =
         fg_kept(node, KEPT_SUMMARIES, wide, mla_slots(&a) * heads, mla_summary_size(&a)).data;
     if (fg_node_on_cpu(node))
@@ -75,22 +93,29 @@ static void forward(fg_node *node) {
     if (!check(node)) return;
     LiteMlaArgs a = describe_attention(node);
     fg_project(node, to_qkv(node), (fg_rows){0}, a.qkv);
-    fg_run_kernel(node, "lite_mla_forward", &a, sizeof a);
+    fg_run_kernel(node, is_tuned(node) ? "lite_mla_plain_forward" : "lite_mla_forward", &a,
+                  sizeof a);
     fg_project(node, to_output(node, a.out), (fg_rows){0}, fg_output(node, 0));
 }
 
+// The tuned kernels work in place: d_out takes the place of out, and d_qkv that of qkv.
 static void backward(fg_node *node) {
     LiteMlaArgs a = describe_attention(node);
     fg_dtype dtype = fg_node_dtype(node), wide = fg_node_wide(node);
-    bool through_attention = fg_needs_gradient(node, X) || fg_needs_gradient(node, QKV_WEIGHT) ||
-                             fg_needs_gradient(node, QKV_BIAS);
-    if (through_attention) a.d_out = fg_scratch(node, dtype, a.rows, fg_size(node, 'C'));
-    fg_project_backward(node, to_output(node, a.out), fg_cotangent(node, 0), a.d_out);
-    if (!through_attention) return;
-    a.d_qkv = fg_scratch(node, dtype, a.rows, fg_size(node, 'W'));
+    fg_rows dy = fg_cotangent(node, 0);
+    int64_t channels = fg_size(node, 'C');
+    bool tuned = is_tuned(node);
+    fg_project_backward(node, to_output(node, a.out), dy, (fg_rows){0});
+    if (!fg_needs_gradient(node, X) && !fg_needs_gradient(node, QKV_WEIGHT) &&
+        !fg_needs_gradient(node, QKV_BIAS))
+        return;
+    a.d_out = tuned ? a.out : fg_scratch(node, dtype, a.rows, channels);
+    a.d_qkv = tuned ? a.qkv : fg_scratch(node, dtype, a.rows, 3 * channels);
     a.d_summaries = fg_scratch(node, wide, mla_slots(&a) * a.heads, mla_summary_size(&a)).data;
-    a.shifts = fg_scratch(node, wide, a.rows, a.heads).data;
-    fg_run_kernel(node, "lite_mla_backward", &a, sizeof a);
+    if (!tuned) a.shifts = fg_scratch(node, wide, a.rows, a.heads).data;
+    fg_project(node, (Projection){dy, PROJ_WEIGHT, NO_INPUT, a.rows, channels, channels},
+               (fg_rows){0}, a.d_out);
+    fg_run_kernel(node, tuned ? "lite_mla_plain_backward" : "lite_mla_backward", &a, sizeof a);
     fg_project_backward(node, to_qkv(node), a.d_qkv, fg_gradient(node, X));
 }
 

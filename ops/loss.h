@@ -10,6 +10,7 @@
 enum { X, TARGETS };
 enum { KEPT_SHARE };
 
+void *fg_kept_wide(fg_node *node, int slot, int64_t rows, int64_t width);
 void *fg_new_row_losses(fg_node *node);
 
 // Writes the output.

@@ -1,6 +1,7 @@
 // softmax_loss and shared_softmax. Forward takes a block of rows at a time from logits to slopes,
 // and at once multiplies those into "pulls": the gradients of the summed loss. So only one block of
 // logits ever exists, none is computed twice, and all that backward does is scale the pulls.
+// Hopper has a kernel that gives the full softmax's pulls with no logits in memory at all.
 #include "kernels/softmax.h"
 #include "loss.h"
 
@@ -35,7 +36,7 @@ static void run_block(fg_node *node, const SoftmaxSlopesArgs *a) {
     fg_run_column_sums(node, dtype, a->slopes, a->rows, a->classes, on_bias);
 }
 
-static void forward(fg_node *node) {
+static void run_blocks(fg_node *node, void *row_losses) {
     fg_dtype dtype = fg_node_dtype(node), wide = fg_node_wide(node);
     int64_t rows = fg_input_rows(node, X), classes = fg_size(node, 'I');
     int64_t pitch = round_up(classes + 1, 16);
@@ -47,7 +48,7 @@ static void forward(fg_node *node) {
                            .classes = classes,
                            .width = fg_size(node, 'D'),
                            .targets = fg_input_indices(node, TARGETS),
-                           .row_losses = fg_new_row_losses(node),
+                           .row_losses = row_losses,
                            .x = fg_input(node, X),
                            .positives = fg_input(node, POSITIVES),
                            .pulls = pulls_of(node, X),
@@ -57,6 +58,38 @@ static void forward(fg_node *node) {
         a.rows = smaller(block, rows - a.first);
         run_block(node, &a);
     }
+}
+
+// Its first walk has a block for each 64 rows, so with few rows most of the GPU would stand idle.
+static bool suits_hopper(const FusedSoftmaxArgs *a) {
+    enum { LEAST_FUSED_ROWS = 2048 };
+    return a->rows >= LEAST_FUSED_ROWS && a->classes > 0 && a->width > 0 && a->width % 8 == 0 &&
+           a->width <= FUSED_SOFTMAX_WIDEST && tileable(a->x, a->rows, 2) &&
+           tileable(a->table, a->classes, 2);
+}
+
+static void run_fused(fg_node *node, FusedSoftmaxArgs a) {
+    a.pulls = pulls_of(node, X);
+    a.table_pulls = pulls_of(node, TABLE).data;
+    a.summaries = fg_scratch(node, FG_F32, round_up(a.rows, FUSED_SOFTMAX_STEP),
+                             sizeof(RowSummary) / sizeof(float))
+                      .data;
+    fg_run_kernel(node, "fused_softmax", &a, sizeof a);
+}
+
+static void forward(fg_node *node) {
+    FusedSoftmaxArgs a = {.x = fg_input(node, X),
+                          .table = fg_input(node, TABLE),
+                          .targets = fg_input_indices(node, TARGETS),
+                          .rows = fg_input_rows(node, X),
+                          .classes = fg_size(node, 'I'),
+                          .width = fg_size(node, 'D'),
+                          .row_losses = fg_new_row_losses(node)};
+    bool plain = !fg_has_input(node, BIAS) && !fg_has_input(node, IDS);
+    if (plain && fg_node_on_hopper(node) && suits_hopper(&a))
+        run_fused(node, a);
+    else
+        run_blocks(node, a.row_losses);
     fg_average_losses(node, a.row_losses);
 }
 
@@ -104,7 +137,7 @@ const fg_op fg_op_shared_softmax = {
                               "...=2x2 D=3 I=35 targets=..9 negatives=..9", NULL},
 };
 
-fg_tensor fg_softmax_loss(fg_tensor x, fg_tensor table, fg_tensor bias, fg_tensor targets) {
+fg_tensor fg_softmax_loss(fg_tensor x, fg_tensor table, fg_tensor targets, fg_tensor bias) {
     return fg_apply(&fg_op_softmax_loss, &(fg_call){{x, targets, table, bias}}).at[0];
 }
 

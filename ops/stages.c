@@ -1,6 +1,7 @@
 #include "stages.h"
-#include "kernels/embedding.h"
+#include "kernels/narrow_block.h"
 #include "kernels/reduce.h"
+#include <string.h>
 
 void fg_run_kernel_in(fg_node *node, fg_dtype dtype, const char *name, const void *arguments,
                       size_t size) {
@@ -8,6 +9,7 @@ void fg_run_kernel_in(fg_node *node, fg_dtype dtype, const char *name, const voi
     fg_config config = fg_config_of(fg);
     const char *target = fg_device_of(fg) == FG_CUDA ? "cuda" : config.cpu_level;
     fg_kernel kernel = fg_find_kernel(name, target, dtype);
+    if (!kernel.run && fg_node_on_hopper(node)) kernel = fg_find_kernel(name, "hopper", dtype);
     if (!kernel.run)
         fg_node_fail(node, "device %s does not compute in %s", config.device, fg_dtype_name(dtype));
     fg_launch(fg, kernel, arguments, size);
@@ -25,10 +27,21 @@ bool fg_node_on_cpu(const fg_node *node) {
     return fg_device_of(fg_node_context(node)) == FG_CPU;
 }
 
-bool fg_has_backward(const fg_node *node) {
-    for (int input = 0; input < FG_MAX_INPUTS; input++)
-        if (fg_needs_gradient(node, input)) return true;
-    return false;
+bool fg_on_hopper(const fg_context *fg, fg_dtype dtype) {
+    return dtype == FG_BF16 && strcmp(fg_config_of(fg).gpu_level, "hopper") == 0;
+}
+
+bool fg_node_on_hopper(const fg_node *node) {
+    return fg_on_hopper(fg_node_context(node), fg_node_dtype(node));
+}
+
+bool fg_node_takes_narrow(const fg_node *node, int64_t width) {
+    return (fg_node_on_cpu(node) || fg_node_on_hopper(node)) && width > 0 && width <= NARROW;
+}
+
+float *fg_narrow_shares(fg_node *node, int64_t rows, int64_t entries) {
+    if (fg_node_on_cpu(node) || !fg_config_of(fg_node_context(node)).deterministic) return NULL;
+    return fg_scratch(node, FG_F32, divide_up(rows, NARROW_TILE), entries).data;
 }
 
 fg_rows fg_columns_from(fg_rows rows, fg_dtype dtype, int64_t column) {
@@ -115,17 +128,11 @@ void fg_norm_backward(fg_node *node, NormBackwardArgs args, int weight, int bias
                        d_bias);
 }
 
-void fg_scatter_gradient(fg_node *node, int table, fg_rows x, const int64_t *indices,
-                         const void *weights, int64_t rows, int64_t per_row) {
+void fg_scatter_gradient(fg_node *node, int table, ScatterArgs args) {
     fg_context *fg = fg_node_context(node);
-    ScatterArgs args = {.x = x,
-                        .table = fg_gradient_sum(node, table),
-                        .indices = indices,
-                        .weights = weights,
-                        .count = rows * per_row,
-                        .per_row = per_row,
-                        .table_rows = fg_input_rows(node, table),
-                        .width = fg_input_width(node, table)};
+    args.table = fg_gradient_sum(node, table);
+    args.table_rows = fg_input_rows(node, table);
+    args.width = fg_input_width(node, table);
     if (!args.table.data) return;
     if (fg_device_of(fg) == FG_CUDA && fg_config_of(fg).deterministic)
         args.sort_space = fg_scratch(node, FG_I32, 1, scatter_sort_bytes(args.count) / 4).data;

@@ -2,6 +2,7 @@
 #ifndef OPS_STAGES_H
 #define OPS_STAGES_H
 
+#include "kernels/embedding.h"
 #include "kernels/matmul.h"
 #include "kernels/norm.h"
 #include "kernels/pointwise.h"
@@ -18,8 +19,16 @@ void fg_run_kernel_in(fg_node *node, fg_dtype dtype, const char *name, const voi
 fg_dtype fg_node_wide(const fg_node *node);
 bool fg_node_on_cpu(const fg_node *node);
 
-// Whether any input needs a gradient, so that what forward keeps will be read.
-bool fg_has_backward(const fg_node *node);
+// Whether the kernels of kernels/cuda/hopper may run. They have names of their own, and take only
+// some shapes, so an op chooses between them and the general ones.
+bool fg_on_hopper(const fg_context *fg, fg_dtype dtype);
+bool fg_node_on_hopper(const fg_node *node);
+
+// Whether the kernels of kernels/narrow_block.h may run, on rows of this width.
+bool fg_node_takes_narrow(const fg_node *node, int64_t width);
+
+// Their `shares`, for gradients of this many entries; NULL if they need none.
+float *fg_narrow_shares(fg_node *node, int64_t rows, int64_t entries);
 
 // A matrix of `dtype` from a column on, or from a row on. Absent rows stay absent.
 fg_rows fg_columns_from(fg_rows rows, fg_dtype dtype, int64_t column);
@@ -53,8 +62,7 @@ void fg_project_backward(fg_node *node, Projection projection, fg_rows dy, fg_ro
 // Writes dx and d_gate, and the gradients of the inputs `weight` and `bias`.
 void fg_norm_backward(fg_node *node, NormBackwardArgs args, int weight, int bias);
 
-// Adds rows of x to the gradient of the input `table`, as the "scatter" kernel describes.
-void fg_scatter_gradient(fg_node *node, int table, fg_rows x, const int64_t *indices,
-                         const void *weights, int64_t rows, int64_t per_row);
+// Scatters into the gradient of the input `table`. It fills in all that follows from the table.
+void fg_scatter_gradient(fg_node *node, int table, ScatterArgs args);
 
 #endif

@@ -22,17 +22,91 @@ static fg_rows second_half(const fg_node *node, fg_rows rows, fg_dtype dtype) {
     return fg_columns_from(rows, dtype, fg_size(node, 'F'));
 }
 
-static SwigluArgs describe_gate(fg_node *node) {
+// The weights or their gradients, but for b3, with the halves of w12 and b12 apart.
+static SwigluWeights split_weights(fg_node *node, fg_rows (*get)(fg_node *, int), fg_dtype dtype) {
+    bool w12 = fg_has_input(node, W12), b12 = fg_has_input(node, B12);
+    SwigluWeights w = {.w1 = get(node, w12 ? W12 : W1), .b1 = get(node, b12 ? B12 : B1)};
+    w.w2 = w12 ? fg_rows_from(w.w1, dtype, fg_size(node, 'F')) : get(node, W2);
+    w.b2 = b12 ? second_half(node, w.b1, dtype) : get(node, B2);
+    w.w3 = get(node, W3);
+    return w;
+}
+
+static SwigluWeights weights_of(fg_node *node) {
+    return split_weights(node, fg_input, fg_node_dtype(node));
+}
+
+// Whether Hopper's kernels can read x and the weights, and write rows of the hidden width.
+static bool is_tileable(fg_node *node) {
+    int64_t rows = fg_input_rows(node, X), width = fg_size(node, 'F'), out = fg_size(node, 'O');
+    SwigluWeights w = weights_of(node);
+    return fg_node_on_hopper(node) && rows && width && out && fg_size(node, 'D') &&
+           width % 8 == 0 && tileable(fg_input(node, X), rows, 2) && tileable(w.w1, width, 2) &&
+           tileable(w.w2, width, 2) && tileable(w.w3, out, 2);
+}
+
+// A narrow block ---------------------------------------------------------------------------------
+
+static bool is_narrow(fg_node *node) {
+    int64_t in = fg_size(node, 'D'), out = fg_size(node, 'O');
+    return larger(in, out) <= SWIGLU_NARROW && fg_size(node, 'F') <= SWIGLU_NARROW_HIDDEN &&
+           in % 8 == 0 && out % 8 == 0 && is_tileable(node);
+}
+
+static SwigluNarrowArgs describe_narrow(fg_node *node) {
+    return (SwigluNarrowArgs){.x = fg_input(node, X),
+                              .weights = weights_of(node),
+                              .rows = fg_input_rows(node, X),
+                              .in = fg_size(node, 'D'),
+                              .width = fg_size(node, 'F'),
+                              .out = fg_size(node, 'O')};
+}
+
+static void narrow_forward(fg_node *node) {
+    SwigluNarrowArgs a = describe_narrow(node);
+    a.weights.b3 = fg_input(node, B3);
+    a.y = fg_output(node, 0);
+    fg_run_kernel(node, "swiglu_narrow_forward", &a, sizeof a);
+}
+
+// Forward kept nothing for the general kernels, so a misaligned dy or dx goes by way of a copy.
+static void narrow_backward(fg_node *node) {
+    SwigluNarrowArgs a = describe_narrow(node);
+    fg_rows dy = fg_cotangent(node, 0), dx = fg_gradient(node, X);
+    a.dy = tileable(dy, a.rows, 2) ? dy : fg_scratch(node, FG_BF16, a.rows, a.out);
+    a.dx = tileable(dx, a.rows, 2) ? dx : fg_scratch(node, FG_BF16, a.rows, a.in);
+    a.gradients = split_weights(node, fg_gradient, FG_F32);
+    a.gradients.b3 = fg_gradient(node, B3);
+    if (a.dy.data != dy.data)
+        fg_run_map(node, (MapArgs){MAP_SCALE, dy, {0}, a.dy, a.rows, a.out, 1});
+    fg_run_kernel(node, "swiglu_narrow_backward", &a, sizeof a);
+    if (a.dx.data != dx.data)
+        fg_run_map(node, (MapArgs){MAP_SCALE, a.dx, {0}, dx, a.rows, a.in, 1});
+}
+
+// Any other ---------------------------------------------------------------------------------------
+
+// Few tiles of great depth would leave most of the GPU idle, where cuBLAS would cut them smaller.
+static bool gates_in_product(fg_node *node, fg_rows left, int64_t depth) {
+    int64_t rows = fg_input_rows(node, X);
+    return is_tileable(node) && tileable(left, rows, 2) &&
+           (depth <= 256 || rows * fg_size(node, 'F') >= 1 << 21);
+}
+
+static bool forward_gates_in_product(fg_node *node) {
+    return gates_in_product(node, fg_input(node, X), fg_size(node, 'D'));
+}
+
+static SwigluArgs describe_gate(fg_node *node, bool with_packed) {
     fg_dtype dtype = fg_node_dtype(node);
-    int64_t rows = fg_input_rows(node, X), width = fg_size(node, 'F');
-    fg_rows b12 = fg_input(node, B12);
-    return (SwigluArgs){.packed = fg_kept(node, KEPT_PACKED, dtype, rows, 2 * width),
-                        .hidden = fg_scratch(node, dtype, rows, width),
-                        .a_bias = (b12.data ? b12 : fg_input(node, B1)).data,
-                        .b_bias =
-                            (b12.data ? second_half(node, b12, dtype) : fg_input(node, B2)).data,
-                        .rows = rows,
-                        .width = width};
+    SwigluWeights w = weights_of(node);
+    SwigluArgs gate = {.a_bias = w.b1.data,
+                       .b_bias = w.b2.data,
+                       .rows = fg_input_rows(node, X),
+                       .width = fg_size(node, 'F')};
+    if (with_packed) gate.packed = fg_kept(node, KEPT_PACKED, dtype, gate.rows, 2 * gate.width);
+    gate.hidden = fg_scratch(node, dtype, gate.rows, gate.width);
+    return gate;
 }
 
 // From x, by w1, w2 or w12: (2.1), less the biases.
@@ -51,26 +125,51 @@ static Projection narrowing(const fg_node *node, SwigluArgs gate) {
         gate.hidden, W3, B3, gate.rows, gate.width, fg_size(node, 'O'), .weight_transposed = true};
 }
 
-static void forward(fg_node *node) {
-    if (!check(node)) return;
-    SwigluArgs gate = describe_gate(node);
+// (2.1) and (2.2).
+static SwigluArgs gate_forward(fg_node *node) {
+    if (forward_gates_in_product(node)) {
+        SwigluWeights w = weights_of(node);
+        SwigluProductArgs a = {describe_gate(node, fg_has_backward(node)), fg_input(node, X), w.w1,
+                               w.w2, fg_size(node, 'D')};
+        fg_run_kernel(node, "swiglu_product_forward", &a, sizeof a);
+        return a.gate;
+    }
+    SwigluArgs gate = describe_gate(node, true);
     bool packed = fg_has_input(node, W12);
     fg_project(node, widening(node, packed ? W12 : W1), (fg_rows){0}, gate.packed);
     if (!packed)
         fg_project(node, widening(node, W2), (fg_rows){0},
                    second_half(node, gate.packed, fg_node_dtype(node)));
     fg_run_kernel(node, "swiglu_forward", &gate, sizeof gate);
-    fg_project(node, narrowing(node, gate), (fg_rows){0}, fg_output(node, 0));
+    return gate;
 }
 
-static void gate_backward(fg_node *node, SwigluArgs gate) {
+static void forward(fg_node *node) {
+    if (!check(node)) return;
+    if (is_narrow(node))
+        narrow_forward(node);
+    else
+        fg_project(node, narrowing(node, gate_forward(node)), (fg_rows){0}, fg_output(node, 0));
+}
+
+// d_hidden = dy w3 of (2.6), then (2.7), and the biases' sums of (2.8).
+static void gate_backward(fg_node *node, SwigluArgs gate, fg_rows dy) {
     fg_dtype wide = fg_node_wide(node);
-    int64_t parts = swiglu_parts(&gate), width = gate.width;
+    int64_t width = gate.width, out = fg_size(node, 'O');
+    bool in_product = forward_gates_in_product(node) && gates_in_product(node, dy, out);
+    int64_t parts = in_product ? divide_up(gate.rows, SWIGLU_TILE_ROWS) : swiglu_parts(&gate);
     fg_rows partials = {0};
     if (fg_needs_gradient(node, B1) || fg_needs_gradient(node, B2) || fg_needs_gradient(node, B12))
         partials = fg_scratch(node, wide, parts, 2 * width);
     gate.partials = partials.data;
-    fg_run_kernel(node, "swiglu_backward", &gate, sizeof gate);
+    if (in_product) {
+        SwigluProductArgs a = {gate, dy, fg_input(node, W3), .depth = out};
+        fg_run_kernel(node, "swiglu_product_backward", &a, sizeof a);
+    } else {
+        fg_project(node, (Projection){dy, W3, NO_INPUT, gate.rows, out, width}, (fg_rows){0},
+                   gate.hidden);
+        fg_run_kernel(node, "swiglu_backward", &gate, sizeof gate);
+    }
     fg_run_column_sums(node, wide, partials, parts, 2 * width, fg_gradient(node, B12));
     fg_run_column_sums(node, wide, partials, parts, width, fg_gradient(node, B1));
     fg_run_column_sums(node, wide, second_half(node, partials, wide), parts, width,
@@ -88,13 +187,16 @@ static void widening_backward(fg_node *node, fg_rows d_packed) {
                         dx);
 }
 
-// Of (2.6), d_hidden = dy w3 comes first, since w3's own gradient must wait for the hidden value.
+// w3's gradient must wait for the hidden value.
 static void backward(fg_node *node) {
-    SwigluArgs gate = describe_gate(node);
+    if (is_narrow(node)) {
+        narrow_backward(node);
+        return;
+    }
+    SwigluArgs gate = describe_gate(node, true);
+    if (forward_gates_in_product(node)) gate.a_bias = gate.b_bias = NULL; // it kept them added
     fg_rows dy = fg_cotangent(node, 0);
-    fg_project(node, (Projection){dy, W3, NO_INPUT, gate.rows, fg_size(node, 'O'), gate.width},
-               (fg_rows){0}, gate.hidden);
-    gate_backward(node, gate);
+    gate_backward(node, gate, dy);
     fg_project_backward(node, narrowing(node, gate), dy, (fg_rows){0});
     widening_backward(node, gate.packed);
 }

@@ -13,6 +13,10 @@ typedef struct {
 // A batch of `rows` rows, whose sequence b is the events from starts[b] on.
 fg_batch fg_windows(Events events, fg_tensor starts, fg_tensor offsets, int64_t rows);
 
+// Adds the loss to loss_sum, and makes current [W] the row of plan [S, W] that its last entry
+// names.
+void fg_end_step(fg_tensor loss, fg_tensor loss_sum, fg_tensor plan, fg_tensor current);
+
 // [B, I]: users . items, in the wide type. In bf16 many would tie, and ties count as misses.
 fg_tensor fg_scores(fg_tensor users, fg_tensor items);
 

@@ -92,19 +92,13 @@ static bool bind(fg_node *node, const fg_call *call) {
     return settle_dtype(node);
 }
 
-static bool needs_backward(const fg_node *node) {
-    for (int i = 0; i < FG_MAX_INPUTS; i++)
-        if (node->inputs[i].adjoint) return true;
-    return false;
-}
-
 static fg_tensor publish(fg_node *node, int output) {
     fg_context *fg = node->context;
     const fg_port *described = &node->op->outputs[output];
     Port *port = &node->outputs[output];
     if (!port->given && described->optional) return fg_absent();
     if (!port->given) fg_node_fail(node, "forward did not make %s", described->name);
-    if (needs_backward(node) && fg_is_float(port->values.dtype))
+    if (fg_has_backward(node) && fg_is_float(port->values.dtype))
         port->adjoint = fg_adjoint_new(fg, port->values.dtype, port->place.count, false);
     return fg_handle(fg, (Tensor){port->values, port->shape, port->adjoint});
 }
@@ -130,7 +124,7 @@ fg_outputs fg_apply(const fg_op *op, const fg_call *call) {
         node->context = fg;
         node->op = op;
         if (bind(node, call)) outputs = op->compose ? op->compose(call) : run_forward(node);
-        if (!fg_error(fg) && !op->compose && needs_backward(node))
+        if (!fg_error(fg) && !op->compose && fg_has_backward(node))
             fg_tape_record(node);
         else
             fg_node_free(node);

@@ -63,6 +63,14 @@ static bool settle_config(fg_context *fg, const Device *device) {
     return config->cpu_level != NULL;
 }
 
+static void settle_gpu_level(fg_context *fg) {
+    const char *wanted = fg->config.gpu_level;
+    bool hopper = fg->stream.hopper && (!wanted || strcmp(wanted, "hopper") == 0);
+    fg->config.gpu_level = hopper ? "hopper" : "general";
+    if (wanted && strcmp(wanted, fg->config.gpu_level) != 0)
+        fg_fail(fg, "%s has no gpu_level '%s'", fg->stream.name, wanted);
+}
+
 static void equip_queue(fg_context *fg) {
     fg_queue *queue = &fg->stream.queue;
     queue->threads = fg->config.threads;
@@ -87,6 +95,7 @@ fg_context *fg_open(fg_config config) {
     if (!fg_check_device(fg, "fg_open", device->open(&fg->stream, &fg->config))) return fg;
     fg->config.stream = fg->stream.queue.stream;
     equip_queue(fg);
+    settle_gpu_level(fg);
     return fg;
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     fg_node *newest;
     uint64_t recorded; // nodes so far
     Mode mode;
+    uint64_t first_captured; // during a capture, the number of the first node that it records
 } Tape;
 
 // The host counts draws. A graph numbers its own from `base`, a device word that it advances.

@@ -27,6 +27,7 @@ typedef struct {
     fg_queue queue;
     char name[256];
     bool borrowed;   // the CUDA stream is the caller's
+    bool hopper;     // the GPU runs sm_90a code
     void *recording; // the CPU's graph, while it is captured
 } Stream;
 

@@ -48,6 +48,7 @@ static void complete_leaves(fg_context *fg) {
 static void record(fg_graph *graph, void (*work)(void *user), void *user) {
     fg_context *fg = graph->context;
     fg->capturing = graph;
+    fg->tape.first_captured = fg->tape.recorded;
     fg_scope scope = fg_scope_open(fg);
     work(user);
     fg_scope_close(scope);

@@ -26,6 +26,12 @@ bool fg_needs_gradient(const fg_node *node, int input) {
     return node->inputs[input].adjoint != NULL;
 }
 
+bool fg_has_backward(const fg_node *node) {
+    for (int input = 0; input < FG_MAX_INPUTS; input++)
+        if (node->inputs[input].adjoint) return true;
+    return false;
+}
+
 fg_shape fg_input_shape(const fg_node *node, int input) {
     return node->inputs[input].shape;
 }
@@ -132,6 +138,10 @@ fg_rows fg_scratch(fg_node *node, fg_dtype dtype, int64_t rows, int64_t width) {
 }
 
 fg_rows fg_kept(fg_node *node, int slot, fg_dtype dtype, int64_t rows, int64_t width) {
+    if ((unsigned)slot >= FG_MAX_KEPT) {
+        fg_node_fail(node, "fg_kept's slot is %d, but must be from 0 to %d", slot, FG_MAX_KEPT - 1);
+        return (fg_rows){0};
+    }
     if (!node->kept[slot].buffer) node->kept[slot] = new_matrix(node, dtype, rows, width);
     return rows_of(node, node->kept[slot], width);
 }
@@ -214,6 +224,20 @@ void fg_node_free_scratch(fg_node *node) {
         node->scratch = buffer->next;
         fg_buffer_release(node->context, buffer);
     }
+}
+
+// The range names the pass for the device's own profilers.
+void fg_node_run(fg_node *node, void (*pass)(fg_node *node)) {
+    fg_context *fg = node->context;
+    const Device *device = fg->device;
+    if (device->begin_range)
+        device->begin_range(node->op->name, node->on_tape ? "backward" : "forward");
+    if (fg->profile.running && !fg->capturing)
+        fg_node_measure(node, pass);
+    else
+        pass(node);
+    if (device->end_range) device->end_range();
+    fg_node_free_scratch(node);
 }
 
 static void release_ports(fg_context *fg, Port *ports, int count) {

@@ -44,6 +44,9 @@ bool fg_port_takes(const fg_node *node, int input, Layout layout);
 // Runs the op's forward or backward, under the profiler's eye, and frees its scratch space.
 void fg_node_run(fg_node *node, void (*pass)(fg_node *node));
 
+// Runs it between two waits for the device, and adds that to the profile.
+void fg_node_measure(fg_node *node, void (*pass)(fg_node *node));
+
 void fg_node_free_scratch(fg_node *node);
 void fg_node_free(fg_node *node);
 

@@ -56,6 +56,10 @@ bool fg_set_option(fg_context *fg, const fg_op *op, fg_call *call, const char *n
     return fg_fail(fg, "%s: there is no option '%s'", op->name, name);
 }
 
+bool fg_is_differentiable(const fg_op *op) {
+    return op->backward || op->compose;
+}
+
 int fg_find_input(const fg_op *op, const char *name) {
     for (int i = 0; i < FG_MAX_INPUTS && op->inputs[i].name; i++)
         if (strcmp(op->inputs[i].name, name) == 0) return i;

@@ -1,4 +1,4 @@
-// Running one pass of a node: named for the device's profilers, and measured if ours is on.
+// The profiler: each op's calls, time and memory.
 #include "context.h"
 #include "node.h"
 #include <omp.h>
@@ -32,7 +32,7 @@ static fg_pass_profile *entry_for(const fg_node *node) {
 }
 
 // A pass frees nothing, so what is live when it returns is the most that it held.
-static void measure(fg_node *node, void (*pass)(fg_node *node)) {
+void fg_node_measure(fg_node *node, void (*pass)(fg_node *node)) {
     fg_context *fg = node->context;
     fg_check_fault(fg);
     size_t live = fg->allocator.use.live;
@@ -45,17 +45,4 @@ static void measure(fg_node *node, void (*pass)(fg_node *node)) {
     entry->calls++;
     entry->seconds += seconds;
     if (fg->allocator.use.live > live + entry->bytes) entry->bytes = fg->allocator.use.live - live;
-}
-
-void fg_node_run(fg_node *node, void (*pass)(fg_node *node)) {
-    fg_context *fg = node->context;
-    const Device *device = fg->device;
-    if (device->begin_range)
-        device->begin_range(node->op->name, node->on_tape ? "backward" : "forward");
-    if (fg->profile.running && !fg->capturing)
-        measure(node, pass);
-    else
-        pass(node);
-    if (device->end_range) device->end_range();
-    fg_node_free_scratch(node);
 }

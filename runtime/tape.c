@@ -69,9 +69,16 @@ void fg_node_backward(fg_node *node) {
     }
 }
 
+// A backward may overwrite what its forward kept, so no graph may repeat it alone.
+static bool may_run(fg_context *fg, const fg_node *node) {
+    if (!fg->capturing || node->number >= fg->tape.first_captured) return true;
+    return fg_fail(fg, "backward: %s ran before the capture, so cannot be replayed with it",
+                   node->op->name);
+}
+
 static bool walk(fg_context *fg) {
     for (fg_node **link = &fg->tape.newest; *link && !fg_error(fg);) {
-        if (has_cotangent(*link)) {
+        if (has_cotangent(*link) && may_run(fg, *link)) {
             fg_node_backward(*link);
             remove_node(link);
         } else {
@@ -117,9 +124,14 @@ bool fg_backward(fg_tensor loss) {
 }
 
 bool fg_backward_from(const fg_tensor *outputs, const fg_tensor *cotangents, int count) {
-    for (int i = 0; i < count; i++)
-        if (!seed(outputs[0].context, outputs[i], &cotangents[i])) return false;
-    return count <= 0 || walk(outputs[0].context);
+    fg_context *fg = NULL;
+    for (int i = 0; i < count; i++) {
+        if (fg_is_absent(cotangents[i])) continue;
+        if (!fg) fg = cotangents[i].context;
+        if (!seed(fg, outputs[i], &cotangents[i])) return false;
+    }
+    if (fg) return walk(fg);
+    return count <= 0 || fg_fail(outputs[0].context, "backward: no output has a cotangent");
 }
 
 fg_tensor fg_require_grad(fg_tensor x) {

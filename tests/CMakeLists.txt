@@ -4,19 +4,26 @@ pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 set(gpu_suites
   runtime/compare runtime/graph runtime/interop runtime/memory runtime/parameters runtime/profile
   runtime/tape runtime/tensor ops/delta ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random
-  ops/softmax ops/swiglu models/layers train/metrics train/optimizer train/run train/trainer)
+  ops/dqkwg ops/softmax ops/swiglu models/layers train/metrics train/optimizer train/run
+  train/trainer ops/narrow)
 set(suites ${gpu_suites}
-  runtime/diagnosis runtime/gradcheck runtime/safetensors runtime/tape_graph train/data
-  cli/checking cli/commands cli/runs docs/equations docs/examples)
+  runtime/diagnosis runtime/gradcheck runtime/safetensors runtime/tape_graph ops/hstu_mask
+  train/data cli/checking cli/commands cli/runs docs/equations docs/examples)
+if(FUSEGRAD_CUDA) # every file in hopper/ is a suite, in C or CUDA, that runs on that GPU alone
+  file(GLOB hopper_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} hopper/*.c hopper/*.cu)
+  list(TRANSFORM hopper_sources REPLACE "\\.cu?$" "" OUTPUT_VARIABLE hopper_suites)
+endif()
 
 set(declarations "")
 set(rows "")
-foreach(suite IN LISTS suites)
+foreach(suite IN LISTS suites hopper_suites)
   string(REPLACE / _ function ${suite}_tests)
   string(APPEND declarations "void ${function}(Tests *tests);\n")
   string(APPEND rows "    {\"${suite}\", ${function}},\n")
-  add_test(NAME cpu/${suite} COMMAND tests cpu ${suite})
-  if(suite IN_LIST gpu_suites)
+  if(suite IN_LIST suites)
+    add_test(NAME cpu/${suite} COMMAND tests cpu ${suite})
+  endif()
+  if(suite IN_LIST gpu_suites OR suite IN_LIST hopper_suites)
     add_test(NAME gpu/${suite} COMMAND tests gpu ${suite})
     set_tests_properties(gpu/${suite} PROPERTIES SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
   endif()
@@ -25,13 +32,18 @@ configure_file(suites.c.in suites.c @ONLY)
 
 list(TRANSFORM suites APPEND .c OUTPUT_VARIABLE sources)
 fusegrad_program(tests main.c support.c ${sources} ${CMAKE_CURRENT_BINARY_DIR}/suites.c)
-target_sources(tests PRIVATE cli/shell.c docs/page.c)
+target_sources(tests PRIVATE cli/shell.c docs/page.c ops/delta_problem.c)
 target_compile_definitions(tests PRIVATE FUSEGRAD_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 fusegrad_sees(tests tests runtime kernels ops train)
 target_link_libraries(tests PRIVATE PkgConfig::Check PkgConfig::Jansson ZLIB::ZLIB)
 target_compile_definitions(tests PRIVATE FUSEGRAD_PROGRAM="$<TARGET_FILE:cli>")
 set_target_properties(tests PROPERTIES OUTPUT_NAME fusegrad_tests)
 add_dependencies(tests cli)
+if(hopper_suites)
+  target_sources(tests PRIVATE ${hopper_sources})
+  set_source_files_properties(${hopper_sources} PROPERTIES COMPILE_DEFINITIONS BUILD_BF16)
+  fusegrad_for_hopper(tests)
+endif()
 if(FUSEGRAD_SANITIZE) # this suite's time is all in its own reference loops
   set_source_files_properties(ops/lite_mla.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 endif()

@@ -20,6 +20,10 @@ void add_on_gpu(Tests *tests, const TTest *test) {
     if (tests->gpu) tcase_add_test(tests->cases, test);
 }
 
+void add_on_hopper(Tests *tests, const TTest *test) {
+    if (tests->hopper) tcase_add_test(tests->cases, test);
+}
+
 void add_on_backends(Tests *tests, const TTest *test) {
     int first = tests->gpu ? CUDA_F32 : CPU_F64;
     tcase_add_loop_test(tests->cases, test, first, first + 2);

@@ -10,11 +10,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef enum { CPU_F64, CPU_F32, CUDA_F32, CUDA_BF16, BACKENDS } Backend;
 
 typedef struct {
     TCase *cases;
-    bool gpu;
+    bool gpu, hopper;
 } Tests;
 
 typedef struct {
@@ -26,6 +30,7 @@ extern const NamedSuite suites[];
 
 void add_on_cpu(Tests *tests, const TTest *test);
 void add_on_gpu(Tests *tests, const TTest *test);
+void add_on_hopper(Tests *tests, const TTest *test);
 
 // The test runs once for each backend, which it finds in Check's loop variable `_i`.
 void add_on_backends(Tests *tests, const TTest *test);
@@ -64,5 +69,9 @@ int64_t pick(uint64_t *state, int64_t least, int64_t most);
 // A path in a folder that is removed when the test ends.
 const char *test_path(const char *name);
 const char *write_file(const char *name, const void *bytes, size_t count);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -1,6 +1,6 @@
 fusegrad_part(train SEES ops train SOURCES
-  baselines.c batches.c evaluate.c host.c metrics.c optimizer.c recommend.c scores.c split.c
-  trainer.c
+  baselines.c batches.c checks.c evaluate.c host.c metrics.c optimizer.c recommend.c scores.c
+  split.c trainer.c
   data/columns.c data/dates.c data/fields.c data/format.c data/generate.c data/histories.c
   data/ids.c data/json_fields.c data/load.c data/log.c data/renumber.c data/sample.c data/text.c
   data/times.c

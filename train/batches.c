@@ -5,7 +5,7 @@
 static const uint64_t FIRST_SHUFFLE = 1ULL << 63;
 
 static int64_t plan_width(const Batches *b) {
-    return 2 * b->size + 1;
+    return 2 * b->size + 2;
 }
 
 Span fg_newest(Span span, int max_len) {
@@ -45,7 +45,7 @@ Batches fg_batches(fg_context *fg, const Split *split, fg_train_options options)
     b.windows = fg_allocate(fg, (size_t)b.count, sizeof *b.windows);
     b.plan = fg_allocate(fg, (size_t)(b.steps * plan_width(&b)), sizeof *b.plan);
     b.device_plan = fg_full(fg, FG_I64, fg_shape2(b.steps, plan_width(&b)), 0);
-    b.current = fg_full(fg, FG_I64, fg_shape2(1, plan_width(&b)), 0);
+    b.current = fg_full(fg, FG_I64, fg_shape1(plan_width(&b)), 0);
     b.events = fg_upload_events(fg, data);
     return b;
 }
@@ -76,7 +76,7 @@ static void cut_windows(Batches *b, int epoch) {
 }
 
 // Empty sequences fill up the last batch.
-void fg_shuffle_batches(Batches *b, int epoch) {
+void fg_shuffle_batches(Batches *b, int epoch, int64_t step) {
     cut_windows(b, epoch);
     for (int64_t place = 0; place < b->steps * b->size; place++) {
         int64_t *starts = b->plan + place / b->size * plan_width(b), *offsets = starts + b->size;
@@ -85,25 +85,23 @@ void fg_shuffle_batches(Batches *b, int epoch) {
         starts[n] = window.begin;
         offsets[n + 1] = offsets[n] + window.end - window.begin;
     }
+    for (int64_t next = 1; next < b->steps; next++) b->plan[next * plan_width(b) - 1] = next;
     fg_write(b->device_plan, FG_I64, b->plan);
+    fg_write(b->current, FG_I64, b->plan + step * plan_width(b));
 }
 
-// Sixteen sizes to each doubling: at most 6% of a batch is spare rows.
+// Sixteen sizes to each doubling, so from 1,024 rows on at most 6% are spare.
 static int64_t capacity_for(int64_t rows) {
     int64_t step = 64;
     while (32 * step <= rows) step *= 2;
     return (rows + step - 1) / step * step;
 }
 
-int64_t fg_select_batch(const Batches *b, int64_t step) {
-    fg_scope scope = fg_scope_open(b->fg);
-    fg_copy(b->current, fg_slice(b->device_plan, 0, step, 1));
-    fg_scope_close(scope);
-    return capacity_for(b->plan[(step + 1) * plan_width(b) - 1]);
+int64_t fg_batch_rows(const Batches *b, int64_t step) {
+    return capacity_for(b->plan[step * plan_width(b) + 2 * b->size]);
 }
 
 fg_batch fg_selected_batch(const Batches *b, int64_t rows) {
-    fg_tensor row = fg_reshape(b->current, fg_shape1(-1));
-    return fg_windows(b->events, fg_slice(row, 0, 0, b->size),
-                      fg_slice(row, 0, b->size, b->size + 1), rows);
+    return fg_windows(b->events, fg_slice(b->current, 0, 0, b->size),
+                      fg_slice(b->current, 0, b->size, b->size + 1), rows);
 }

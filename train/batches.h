@@ -14,7 +14,7 @@ typedef struct {
     int64_t size, steps;  // windows a batch, and batches an epoch
     Span *inputs;         // [users]
     Span *windows;        // [count]: this epoch's, in its order
-    int64_t *plan;        // [steps, 2 * size + 1]: a batch's starts, then its offsets
+    int64_t *plan; // [steps, 2 * size + 2]: a batch's starts, offsets, and the next one's number
     fg_tensor device_plan;
     fg_tensor current; // the selected row of the plan
 } Batches;
@@ -23,12 +23,12 @@ Events fg_upload_events(fg_context *fg, const fg_data *data);
 
 Batches fg_batches(fg_context *fg, const Split *split, fg_train_options options);
 
-// The cuts and the order depend on the seed and the epoch alone.
-void fg_shuffle_batches(Batches *batches, int epoch);
+// Plans an epoch, and selects one of its batches; fg_end_step selects each after that. The cuts and
+// the order depend on the seed and the epoch alone.
+void fg_shuffle_batches(Batches *batches, int epoch, int64_t step);
 
-// Selects a batch, without waiting for the device. Returns the rows that it needs, rounded up so
-// that few different numbers occur.
-int64_t fg_select_batch(const Batches *batches, int64_t step);
+// The rows that a batch needs, rounded up so that few different numbers occur.
+int64_t fg_batch_rows(const Batches *batches, int64_t step);
 
 // Assembles the selected batch on the device. A graph of this follows later selections.
 fg_batch fg_selected_batch(const Batches *batches, int64_t rows);

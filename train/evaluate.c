@@ -1,4 +1,5 @@
 #include "evaluate.h"
+#include "checks.h"
 #include "metrics.h"
 #include <math.h>
 #include <stdlib.h>

@@ -60,9 +60,13 @@ static void add_event(Job *job, int64_t item, int64_t time) {
     job->event_times[job->events++] = time;
 }
 
+static int64_t time_of_request(fg_history history) {
+    if (history.now) return *history.now;
+    return history.times && history.length > 0 ? history.times[history.length - 1] : 0;
+}
+
 static void add_history(Job *job, fg_history history, int64_t list) {
-    int64_t begin = job->events, now = history.now;
-    if (now == 0 && history.times && history.length > 0) now = history.times[history.length - 1];
+    int64_t begin = job->events, now = time_of_request(history);
     for (int64_t i = 0; i < history.length; i++) {
         int32_t item = number_of(job, history.items[i]);
         if (item >= 0) add_event(job, item, history.times ? history.times[i] : now);

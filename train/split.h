@@ -23,12 +23,6 @@ typedef struct {
     Targets validation, test;
 } Split;
 
-// Fails, naming the entry, unless the arrays are consistent.
-bool fg_check_data(fg_context *fg, const fg_data *data);
-
-// Fills in the defaults, and checks the rest.
-bool fg_settle_training(fg_context *fg, fg_train_options *options);
-
 // Lasts until fg_close.
 Split fg_split_data(fg_context *fg, const fg_data *data, fg_train_options options);
 

@@ -1,6 +1,7 @@
 // The training loop. A step is one graph: assemble the batch, forward, backward, AdamW. There is a
 // graph for each number of rows that occurs, captured when it first does.
 #include "trainer.h"
+#include "checks.h"
 #include "optimizer.h"
 #include <fusegrad/graph.h>
 #include <fusegrad/ops.h>
@@ -50,7 +51,7 @@ static void step(void *trainer) {
     fg_tensor loss = forward(t);
     fg_backward(loss);
     fg_optimizer_step(t->optimizer);
-    fg_copy(t->loss_sum, fg_add(t->loss_sum, fg_detach(loss)));
+    fg_end_step(loss, t->loss_sum, t->batches.device_plan, t->batches.current);
     fg_scope_close(scope);
 }
 
@@ -127,7 +128,7 @@ static void end_epoch(fg_trainer *t) {
         fg_copy(t->chosen_weights, fg_parameters_flat(t->model.parameters).weights);
 }
 
-static bool has_work(const fg_trainer *t) {
+bool fg_has_work(const fg_trainer *t) {
     return !fg_error(t->fg) && !t->progress.finished && !t->diverged;
 }
 
@@ -143,19 +144,19 @@ static void schedule_rate(const fg_trainer *t) {
 }
 
 bool fg_advance(fg_trainer *t) {
-    if (!has_work(t)) return false;
+    if (!fg_has_work(t)) return false;
     if (t->progress.step == 0) {
         t->epoch_start = fg_now();
-        fg_shuffle_batches(&t->batches, t->progress.epoch);
+        fg_shuffle_batches(&t->batches, t->progress.epoch, 0);
     }
-    t->rows = fg_select_batch(&t->batches, t->progress.step);
+    t->rows = fg_batch_rows(&t->batches, t->progress.step);
     if (t->options.warmup > 0 || t->options.decay != FG_DECAY_NONE) schedule_rate(t);
     if (t->options.no_graphs)
         step(t);
     else
         fg_replay(graph_for_rows(t));
     if (++t->progress.step == t->progress.steps_per_epoch) end_epoch(t);
-    return has_work(t);
+    return fg_has_work(t);
 }
 
 // Writing to the rounded copy writes its master too.
@@ -186,6 +187,6 @@ fg_progress fg_trainer_progress(const fg_trainer *t) {
     return t ? t->progress : (fg_progress){0};
 }
 
-fg_metrics fg_test(fg_trainer *t) {
+fg_metrics fg_trainer_test(fg_trainer *t) {
     return t ? fg_test_split(&t->scorer, &t->split) : (fg_metrics){0};
 }

@@ -36,7 +36,8 @@ struct fg_trainer {
 
 // fg_train_step is fg_advance, and when that returns false fg_conclude, which gives the model the
 // chosen weights and reports a divergence. Between the two, a run can still save.
-bool fg_advance(fg_trainer *t);
+bool fg_has_work(const fg_trainer *t);
+bool fg_advance(fg_trainer *t); // takes a step if there is work, and returns whether there is more
 void fg_conclude(fg_trainer *t);
 
 // Waits for the device. Sets and returns t->diverged.

@@ -33,6 +33,7 @@ typedef struct {
     size_t memory_limit;   // the most bytes to take from the device
     void *stream;          // a cudaStream_t to work on; by default the context makes its own
     const char *cpu_level; // "portable", "avx2" or "avx512"; by default the best that runs here
+    const char *gpu_level; // "general" kernels only, or "hopper"'s too; by default the best here
 } fg_config;
 
 // A context that failed to open holds the reason in fg_error, and is closed like any other. It is

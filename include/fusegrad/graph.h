@@ -15,7 +15,7 @@ typedef struct fg_graph fg_graph;
 //
 // Shapes and options are fixed by the capture; the contents of tensors are not. So pass inputs by
 // writing to tensors made beforehand, and results by fg_copy into others. `work` may not read or
-// write host data.
+// write host data, or go backward through an op that ran before the capture.
 fg_graph *fg_capture(fg_context *fg, void (*work)(void *user), void *user);
 
 // Has the effect that calling `work` now would have, fresh random numbers included.

@@ -15,7 +15,7 @@ typedef struct {
     fg_tensor proj_weight; // [C, C]
     fg_tensor proj_bias;   // [C], optional
     double eps;            // added to each token's sum of weights; default 1e-15
-    bool causal;           // a token sees only itself and those before it
+    bool causal;           // sees no later token; unlike HSTU, off by default
 } fg_lite_mla_options;
 
 // The whole block as one node: projection, attention, projection. The result has x's shape:

@@ -60,11 +60,6 @@ typedef struct {
     fg_tensor (*item_vectors)(void *state);                  // [items, D]
 } fg_model;
 
-// How many negatives each loss draws by default. Shared ones move every row the same way, so their
-// noise does not average out over a batch, and it takes many more.
-#define FG_SAMPLED_NEGATIVES 128
-#define FG_SHARED_NEGATIVES 2048
-
 // docs/training.md compares them.
 typedef enum {
     FG_SAMPLED_SOFTMAX, // against uniform negatives for each position, as published
@@ -81,12 +76,15 @@ typedef struct {
     int max_len;   // the longest window; default 200
     double dropout;
     bool time_bias;
-    int negatives;
+    int negatives;      // default 128 for each position, or 2048 shared
     double temperature; // default 0.05
     fg_layer_kind layer;
     fg_loss_kind loss;
     bool sparse; // a step updates only the items that it met; needs FG_SHARED_SOFTMAX
 } fg_recommender_options;
+
+// The same options, with the default in place of each 0 that has one.
+fg_recommender_options fg_recommender_defaults(fg_recommender_options options);
 
 // Item and position vectors, blocks, and a softmax of cosines. Lasts until fg_close. Bad options
 // fail the context.

@@ -96,6 +96,9 @@ bool fg_set_option(fg_context *fg, const fg_op *op, fg_call *call, const char *n
 // The place of the input of this name, or -1.
 int fg_find_input(const fg_op *op, const char *name);
 
+// Whether gradients flow through the op: it has a backward pass, or is composed of other ops.
+bool fg_is_differentiable(const fg_op *op);
+
 // The dtype that a port of this role must have, in an op that computes in `op_dtype`.
 fg_dtype fg_role_dtype(fg_role role, fg_dtype op_dtype);
 
@@ -140,7 +143,8 @@ fg_rows fg_output(fg_node *node, int output);
 // Uninitialised dense memory, until this forward or backward returns.
 fg_rows fg_scratch(fg_node *node, fg_dtype dtype, int64_t rows, int64_t width);
 
-// The same, but kept for backward: the first call allocates `slot`, and later ones return it.
+// The same, but kept for backward: the first call allocates `slot`, and later ones return it. Slots
+// count from 0, and there are FG_MAX_KEPT.
 fg_rows fg_kept(fg_node *node, int slot, fg_dtype dtype, int64_t rows, int64_t width);
 
 // The node's own random numbers, the same in backward as in forward.
@@ -148,6 +152,9 @@ fg_draw fg_node_draw(fg_node *node);
 
 // Whether an input needs a gradient. Forward may ask too, to save no more than it must.
 bool fg_needs_gradient(const fg_node *node, int input);
+
+// Whether any input does, so that backward may run and read what forward keeps.
+bool fg_has_backward(const fg_node *node);
 
 // The gradient arriving at an output, to be read only; zeros if none did.
 fg_rows fg_cotangent(fg_node *node, int output);

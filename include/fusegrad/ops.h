@@ -10,7 +10,8 @@
 extern "C" {
 #endif
 
-// The descriptors of all built-in ops. NULL past the last one, and for an unknown name.
+// The descriptors of the built-in ops, but for fg_cast, fg_sparse_embedding and fg_draw_candidates.
+// NULL past the last one, and for an unknown name.
 const fg_op *fg_op_at(int index);
 const fg_op *fg_find_op(const char *name);
 
@@ -24,8 +25,8 @@ fg_tensor fg_relu(fg_tensor x); // its slope at 0 is 0
 fg_tensor fg_sigmoid(fg_tensor x);
 fg_tensor fg_softplus(fg_tensor x);
 
-// Zeroes a share `rate` of x, and divides the rest by 1 - rate. Under fg_inference, changes
-// nothing.
+// Zeroes a share `rate` of x, and divides the rest by 1 - rate. At rate 0, or under fg_inference,
+// returns x itself.
 fg_tensor fg_dropout(fg_tensor x, double rate);
 
 // x [..., D], weight [O, D], optional bias [O] -> [..., O]
@@ -34,7 +35,8 @@ fg_tensor fg_linear(fg_tensor x, fg_tensor weight, fg_tensor bias);
 // a [..., K], b [K, N] -> [..., N]
 fg_tensor fg_matmul(fg_tensor a, fg_tensor b);
 
-// Over the last axis of x [..., D], with optional weight and bias [D]. eps is added under the root.
+// Over the last axis of x [..., D], with optional weight and bias [D].
+// eps is added under the root, and must be above 0.
 fg_tensor fg_layer_norm(fg_tensor x, fg_tensor weight, fg_tensor bias, double eps);
 fg_tensor fg_rms_norm(fg_tensor x, fg_tensor weight, double eps);
 fg_tensor fg_l2_norm(fg_tensor x, double eps);
@@ -45,6 +47,16 @@ fg_tensor fg_embedding(fg_tensor table, fg_tensor indices);
 // The same, and unless gradients are off it notes the rows, for the optimizer's next step.
 fg_tensor fg_sparse_embedding(fg_sparse_table table, fg_tensor indices);
 
+typedef struct {
+    fg_tensor items, positions; // [I, D] and [P, D]
+    fg_tensor touched;          // optional: that of the fg_sparse_table that `items` belongs to
+    double scale;               // default 1
+    double dropout;
+} fg_input_tables;
+
+// dropout(scale * items[indices] + tables.positions[positions]) as one node: [...] -> [..., D]
+fg_tensor fg_input_embedding(fg_input_tables tables, fg_tensor indices, fg_tensor positions);
+
 // Mixes each row of x [T, C] with the W - 1 before it in its sequence, channel by channel; the last
 // row of weight [W, C] is for the row itself. Rows after the last of offsets [B + 1] get zeros.
 fg_tensor fg_causal_conv(fg_tensor x, fg_tensor weight, fg_tensor offsets);
@@ -52,7 +64,7 @@ fg_tensor fg_causal_conv(fg_tensor x, fg_tensor weight, fg_tensor offsets);
 // Cuts x along an axis into `count` views, whose `sizes` there must add up to x's.
 void fg_split(fg_tensor x, int axis, const int64_t *sizes, int count, fg_tensor *parts);
 
-// Joins tensors whose shapes differ only along the axis.
+// Joins tensors whose shapes differ only along the axis. With no parts, the result is absent.
 fg_tensor fg_concat(const fg_tensor *parts, int count, int axis);
 
 // Sums and losses are scalars of the wide type. The mean of nothing is 0.
@@ -69,7 +81,7 @@ fg_tensor fg_cross_entropy(fg_tensor logits, fg_tensor targets);
 
 // As fg_cross_entropy over the logits x [..., D] . table [I, D] + bias [I], which are never all in
 // memory at once. The bias is optional, and wide.
-fg_tensor fg_softmax_loss(fg_tensor x, fg_tensor table, fg_tensor bias, fg_tensor targets);
+fg_tensor fg_softmax_loss(fg_tensor x, fg_tensor table, fg_tensor targets, fg_tensor bias);
 
 typedef struct {
     int negatives;      // for each row; default 128
@@ -77,8 +89,12 @@ typedef struct {
 } fg_sampling;
 
 // As fg_cross_entropy over the scores x [..., D] . table [I, D], but against negatives drawn
-// uniformly for each row, less any that equal its target. For cosines, normalise both first.
+// uniformly for each row, less any that equal its target.
 fg_tensor fg_sampled_softmax(fg_tensor x, fg_tensor table, fg_tensor targets, fg_sampling sampling);
+
+// The same over cosines: as if x and the table had first gone through fg_l2_norm with this eps.
+fg_tensor fg_cosine_softmax(fg_tensor x, fg_tensor table, fg_tensor targets, fg_sampling sampling,
+                            double eps);
 
 // The items that a batch's rows choose among. Look up the positives' and the negatives' vectors.
 typedef struct {

@@ -10,7 +10,7 @@ extern "C" {
 
 typedef struct {
     double learning_rate; // default 1e-3
-    double beta1, beta2;  // default 0.9 and 0.999
+    double beta1, beta2;  // default 0.9 and 0.999; for a beta of 0, pass DBL_MIN
     double eps;           // default 1e-8
     double weight_decay;
     double max_norm; // clips the norm of all gradients together; default no clipping

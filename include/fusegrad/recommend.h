@@ -28,7 +28,7 @@ typedef struct {
     const char *const *items; // oldest first
     int64_t length;
     const int64_t *times; // of the items, in seconds; by default all are at `now`
-    int64_t now;          // the time of the request; by default the latest item's
+    const int64_t *now;   // the time of the request; by default the latest item's
 } fg_history;
 
 typedef struct {

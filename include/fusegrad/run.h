@@ -17,7 +17,7 @@ typedef struct {
     fg_recommender_options model; // `items` comes from the data
     fg_train_options training;    // `max_len` comes from the model
     fg_data_options reading;      // kept so that the data can be read the same way again
-    fg_config context;            // the run fills in its seed, dtype, threads and deterministic
+    fg_config context;            // a record, not read: its seed, dtype, threads and deterministic
 } fg_run_settings;
 
 typedef enum {
@@ -35,7 +35,7 @@ fg_run *fg_run_open(fg_context *fg, const char *folder, const fg_data *data,
                     fg_run_settings settings, fg_run_mode mode);
 
 // As fg_train_step. It saves at the ends of epochs, as often as takes a twentieth of the time, and
-// after the last step it saves and tests.
+// the call after the last step saves and tests.
 bool fg_run_step(fg_run *run);
 
 // Saves now, even within an epoch. If the loss is not finite, it ends the run and fails instead.

@@ -47,6 +47,7 @@ fg_note fg_archive_note(const fg_archive *archive, int index);
 fg_entry fg_archive_find(const fg_archive *archive, const char *name);
 
 // A new tensor with the entry's values, converted to `dtype`. Fails if there is no such entry.
+// Absent for a NULL archive, which has no context to fail.
 fg_tensor fg_archive_tensor(fg_archive *archive, const char *name, fg_dtype dtype);
 
 // Whether the archive has `name` in the shape of `like`; fails if not.

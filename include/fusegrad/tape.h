@@ -25,7 +25,8 @@ bool fg_in_inference(const fg_context *fg);
 // it. Each node runs once and then frees what it saved, so a second pass over it is an error.
 bool fg_backward(fg_tensor loss);
 
-// The same from several outputs of any shape, each with its cotangent.
+// The same from several outputs of any shape, each with its cotangent. An output whose cotangent is
+// absent is left out, and may be absent itself; it is an error if all are left out.
 bool fg_backward_from(const fg_tensor *outputs, const fg_tensor *cotangents, int count);
 
 // A view of the gradient summed so far, for a parameter or an fg_require_grad tensor.

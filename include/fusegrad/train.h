@@ -92,7 +92,7 @@ typedef struct {
 fg_progress fg_trainer_progress(const fg_trainer *trainer);
 
 // Ranks the test events with the model's current weights. Has no effect on training.
-fg_metrics fg_test(fg_trainer *trainer);
+fg_metrics fg_trainer_test(fg_trainer *trainer);
 
 #ifdef __cplusplus
 }

@@ -1,14 +1,34 @@
 #include "kernels/embedding.h"
-#include "real.h"
+#include "dropout.h"
+#include "slab.h"
 
-enum { BATCH = 256 };
+enum { BATCH = 256, EMBED_ROWS = 8 * DROPOUT_PER_BLOCK };
+
+static const real *gathered_row(const GatherArgs *a, int64_t i) {
+    return row_of(a->table, a->indices.data[i]);
+}
 
 static void gather(const void *arguments, fg_queue *queue) {
     const GatherArgs *a = arguments;
 #pragma omp parallel for schedule(static) num_threads(team_for(queue, a->count * a->width))
     for (int64_t i = 0; i < a->count; i++)
-        if (index_within(a->indices, i, 0, a->table_rows - 1))
-            put_row(row_of(a->y, i), row_of(a->table, a->indices.data[i]), a->width, false);
+        if (can_gather(a, i)) put_row(row_of(a->y, i), gathered_row(a, i), a->width, false);
+}
+
+static void embed(const void *arguments, fg_queue *queue) {
+    const EmbedArgs *a = arguments;
+    int64_t rows = a->items.count, width = a->items.width;
+#pragma omp parallel for schedule(static) num_threads(team_for(queue, rows *width))
+    for (int64_t first = 0; first < rows; first += EMBED_ROWS) {
+        int64_t end = smaller(first + EMBED_ROWS, rows);
+        for (int64_t i = first; i < end; i++) {
+            if (!can_gather(&a->items, i) || !can_gather(&a->positions, i)) continue;
+            put_row(row_of(a->items.y, i), gathered_row(&a->positions, i), width, false);
+            add_scaled(row_of(a->items.y, i), (real)a->scale, gathered_row(&a->items, i), width);
+        }
+        drop_values(a->draw, a->rate, row_of(a->items.y, first), first * width,
+                    (end - first) * width);
+    }
 }
 
 // Adds x's row to table rows `first` to `end`, for entries `begin` on. Which entries those are is
@@ -22,8 +42,16 @@ static void scatter_batch(const ScatterArgs *a, const real *x, int64_t begin, in
         mine[found] = i;
         found += (indices[i] >= first) & (indices[i] < end);
     }
-    for (int i = 0; i < found; i++)
-        add_scaled(row_of(a->table, indices[mine[i]]), weights ? weights[mine[i]] : 1, x, a->width);
+    fg_rows table = a->table;
+    real factor = (real)a->factor;
+    for (int64_t column = 0, left = a->width; left > 0; column += SLAB_WIDTH, left -= SLAB_WIDTH) {
+        Slab own = load_slab(x + column, left);
+        for (int i = 0; i < found; i++) {
+            real *to = row_of(table, indices[mine[i]]) + column;
+            real weight = weights ? factor * weights[mine[i]] : factor;
+            store_slab(to, left, slab_sum(load_slab(to, left), weight, own));
+        }
+    }
 }
 
 // Each thread owns a stretch of the table, so every row's terms are added in their given order.
@@ -53,4 +81,4 @@ static void touch(const void *arguments, fg_queue *queue) {
 }
 
 const fg_kernel KERNEL_TABLE(embedding)[] = {
-    {"gather", gather}, {"scatter", scatter}, {"touch", touch}, {0}};
+    {"gather", gather}, {"embed", embed}, {"scatter", scatter}, {"touch", touch}, {0}};

@@ -7,6 +7,14 @@ static void windows(const void *arguments, fg_queue *queue) {
     for (int64_t sequence = 0; sequence <= a->sequences; sequence++) fill_window(a, sequence, 0, 1);
 }
 
+static void end_step(const void *arguments, fg_queue *queue) {
+    (void)queue;
+    const EndStepArgs *a = arguments;
+    const int64_t *next = a->plan + a->current[a->width - 1] * a->width;
+    *(real *)a->loss_sum += *(const real *)a->loss;
+    memcpy(a->current, next, (size_t)a->width * sizeof *next);
+}
+
 static int64_t rank_of(const RankArgs *a, int64_t user) {
     real *scores = row_of(a->scores, user);
     int64_t nans = 0, rank = 0;
@@ -28,4 +36,5 @@ static void ranks(const void *arguments, fg_queue *queue) {
     for (int64_t user = 0; user < a->users; user++) a->ranks[user] = rank_of(a, user);
 }
 
-const fg_kernel KERNEL_TABLE(history)[] = {{"windows", windows}, {"ranks", ranks}, {0}};
+const fg_kernel KERNEL_TABLE(history)[] = {
+    {"windows", windows}, {"end_step", end_step}, {"ranks", ranks}, {0}};

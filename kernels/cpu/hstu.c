@@ -149,12 +149,16 @@ static void differentiate_row(const Head *head, int query, Tile tile, real *scor
     }
 }
 
-// A row's share of (4.6).
+// A row's share of (4.6). A run of keys in one bucket is summed first: added one by one, a long
+// sequence's terms would each be rounded against the whole bucket's sum.
 static void add_bias_gradients(const HstuArgs *a, int query, Tile tile, const real *slopes,
                                const uint8_t *buckets, real *partial) {
     if (a->pos_bias) put_row(partial + pos_index(a, query, tile.key), slopes, tile.keys, true);
     real *d_time = partial + hstu_pos_entries(a);
-    for (int j = 0; a->time_bias && j < tile.keys; j++) d_time[buckets[j]] += slopes[j];
+    for (int first = 0, end = 0; a->time_bias && first < tile.keys; first = end) {
+        while (end < tile.keys && buckets[end] == buckets[first]) end++;
+        d_time[buckets[first]] += sum_row(slopes + first, end - first);
+    }
 }
 
 static void backward_head(const HstuBackwardArgs *b, Head head, Panel scores, real *partial) {

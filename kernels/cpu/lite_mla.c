@@ -80,7 +80,7 @@ static void summarise(const LiteMlaArgs *a, MlaRows span, bool backward) {
 }
 
 static void add_up(const LiteMlaArgs *a, MlaRows sequence, bool backward) {
-    int64_t size = mla_summary_size(a), spans = divide_up(sequence.length, mla_span_rows(a));
+    int64_t size = mla_summary_size(a), spans = divide_up(sequence.length, a->span);
     real *first = (real *)(backward ? a->d_summaries : a->summaries) + sequence.summary;
     real *total = thread_space(a).summary.data;
     if (spans == 0) return;

@@ -1,6 +1,7 @@
 #include "kernels/loss.h"
 #include "normaliser.h"
 #include "panel.h"
+#include "slab.h"
 
 static void loss_mean(const void *arguments, fg_queue *queue) {
     (void)queue;
@@ -71,45 +72,32 @@ static void draw_negatives(const SampledSoftmaxArgs *a, int64_t row, int64_t *ne
             word_to_id(fg_philox(seed, number, first + (uint64_t)n / 4).word[n % 4], table_rows);
 }
 
-// Candidates are taken LANES at a time. The last group is filled up with its first one.
-typedef struct {
-    const real *rows[LANES];
-} Group;
-
-static inline Group group_at(const SampledSoftmaxArgs *a, const int64_t *ids, int64_t first) {
-    Group group;
-#pragma GCC unroll 16
-    for (int j = 0; j < LANES; j++)
-        group.rows[j] = row_of(a->table, ids[first + j < a->candidates ? first + j : first]);
-    return group;
-}
-
-// Lane j is x . rows[j]. One transposition sums all their lanes at once.
-static inline vector dots_with(const Group *group, const real *x, int64_t width) {
-    vector sums[LANES] = {0}, by_lane[LANES], dots = {0};
-    for (int64_t i = 0; i < width; i += LANES)
-#pragma GCC unroll 16
-        for (int j = 0; j < LANES; j++)
-            sums[j] += load_vector(x, i, width) * load_vector(group->rows[j], i, width);
+// x . table[ids[j]] in lane j, for up to LANES ids. One transposition sums all their lanes at once.
+static vector dots_with(fg_rows table, const int64_t *ids, int64_t count, const real *x,
+                        int64_t width) {
+    vector sums[LANES], by_lane[LANES], dots = {0};
+    for (int64_t i = 0; i == 0 || i < width; i += SLAB_WIDTH) {
+        Slab own = load_slab(x + i, width - i);
+        for (int64_t j = 0; j < LANES; j++) {
+            const real *item = row_of(table, ids[j < count ? j : 0]);
+            put_vector((real *)&sums[j], 0, LANES,
+                       slab_products(own, load_slab(item + i, width - i)), i > 0);
+        }
+    }
     transpose_square((Panel){(real *)by_lane, LANES}, (const real *)sums, LANES);
 #pragma GCC unroll 16
     for (int lane = 0; lane < LANES; lane++) dots += by_lane[lane];
     return dots;
 }
 
-// pull = sum of slopes[j] * table[ids[j]]
+// pull = sum of slopes[j] * table[ids[j]]. The rows that were read last are the likeliest in cache.
 static void form_pull(const SampledSoftmaxArgs *a, const int64_t *ids, const real *slopes,
                       real *pull) {
-    for (int64_t first = 0, width = a->width; first < a->candidates; first += LANES) {
-        Group group = group_at(a, ids, first);
-        vector weights = load_vector(slopes, first, a->candidates);
-        for (int64_t i = 0; i < width; i += LANES) {
-            vector sum = {0};
-#pragma GCC unroll 16
-            for (int j = 0; j < LANES; j++)
-                sum += weights[j] * load_vector(group.rows[j], i, width);
-            put_vector(pull, i, width, sum, true);
-        }
+    for (int64_t i = 0, width = a->width; i < width; i += SLAB_WIDTH) {
+        Slab sum = {0};
+        for (int64_t j = a->candidates - 1; j >= 0; j--)
+            sum = slab_sum(sum, slopes[j], load_slab(row_of(a->table, ids[j]) + i, width - i));
+        store_slab(pull + i, width - i, sum);
     }
 }
 
@@ -118,10 +106,9 @@ static real softmax_row(const SampledSoftmaxArgs *a, const real *x, const int64_
                         real *slopes) {
     real sharpness = (real)(1 / a->temperature);
     int64_t count = a->candidates;
-    for (int64_t first = 0; first < count; first += LANES) {
-        Group group = group_at(a, ids, first);
-        store_vector(slopes, first, count, sharpness * dots_with(&group, x, a->width));
-    }
+    for (int64_t first = 0; first < count; first += LANES)
+        store_vector(slopes, first, count,
+                     sharpness * dots_with(a->table, ids + first, count - first, x, a->width));
 #pragma omp simd
     for (int64_t j = 1; j < count; j++) slopes[j] = ids[j] == ids[0] ? -INFINITY : slopes[j];
     return logits_to_slopes(slopes, count, 0, sharpness);

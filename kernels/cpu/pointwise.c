@@ -1,5 +1,6 @@
 #include "kernels/pointwise.h"
 #include "activation.h"
+#include "dropout.h"
 
 // Threads take chunks of elements, in row-major order; a chunk is handled a piece of a row at a
 // time.
@@ -88,22 +89,6 @@ static void map(const void *arguments, fg_queue *queue) {
     }
 }
 
-static void drop_chunk(const DropoutArgs *a, real *values, int64_t begin, int64_t count) {
-    uint64_t seed = a->draw.seed, number = draw_number(a->draw);
-    uint64_t first = (uint64_t)begin / DROPOUT_PER_BLOCK;
-    uint32_t threshold = dropout_threshold(a->rate);
-    real scale = (real)(1 / (1 - a->rate));
-    uint16_t bits[CHUNK];
-    for (int block = 0; block < CHUNK / DROPOUT_PER_BLOCK; block++) {
-        fg_random_block random = fg_philox(seed, number, first + (uint64_t)block);
-#pragma GCC unroll 8
-        for (int i = 0; i < DROPOUT_PER_BLOCK; i++)
-            bits[block * DROPOUT_PER_BLOCK + i] = (uint16_t)dropout_bits(random, i);
-    }
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) values[i] = bits[i] >= threshold ? values[i] * scale : 0;
-}
-
 static void dropout(const void *arguments, fg_queue *queue) {
     const DropoutArgs *a = arguments;
     int64_t count = a->rows * a->width;
@@ -112,7 +97,7 @@ static void dropout(const void *arguments, fg_queue *queue) {
         int64_t end = smaller(begin + CHUNK, count);
         real *values = thread_workspace(queue);
         load_chunk(values, a->x, begin, end, a->width);
-        drop_chunk(a, values, begin, end - begin);
+        drop_values(a->draw, a->rate, values, begin, end - begin);
         store_chunk(a->y, values, begin, end, a->width);
     }
 }

@@ -1,6 +1,6 @@
 // The first stage and the last: normalising q and k, summing the gates, and their gradients.
+#include "chunks.cuh"
 #include "kernels/delta.h"
-#include "real.cuh"
 
 namespace {
 
@@ -20,12 +20,6 @@ __device__ void normalise_heads(const DeltaSizes &s, fg_rows from, fg_rows to) {
     });
 }
 
-__device__ void zero_spare_rows(const DeltaSizes &s, fg_rows rows, int64_t width) {
-    int64_t used = used_rows(&s.chunking);
-    for_each_element(rows.data ? s.chunking.rows - used : 0, width,
-                     [&](int64_t row, int64_t column) { put(rows, used + row, column, 0); });
-}
-
 // Equation (6.2), and the forward half of (6.24).
 __global__ void inputs_kernel(const __grid_constant__ DeltaArgs a) {
     const DeltaSizes &s = a.sizes;
@@ -42,7 +36,7 @@ __global__ void inputs_kernel(const __grid_constant__ DeltaArgs a) {
                      });
     if (a.normalise) normalise_heads(s, a.given.q, a.q);
     if (a.normalise) normalise_heads(s, a.given.k, a.k);
-    zero_spare_rows(s, a.o, s.value_heads * s.value_dim);
+    zero_spare_rows(s.chunking, a.o, s.value_heads * s.value_dim);
 }
 
 void inputs(const void *arguments, fg_queue *queue) {
@@ -68,7 +62,7 @@ __device__ void gather_heads(const DeltaArgs &a, fg_rows given, fg_rows by_value
         for (int c = lane(); c < width; c += WARP)
             put(to, row, column + c, factor * (dy[c] - along * float(x[c])));
     });
-    zero_spare_rows(s, to, s.heads * width);
+    zero_spare_rows(s.chunking, to, s.heads * width);
 }
 
 // A head's one gate gets the sum over its channels (5.9).
@@ -93,8 +87,8 @@ __global__ void inputs_backward_kernel(const __grid_constant__ DeltaArgs a) {
     gather_heads(a, a.given.q, a.dq, a.gradients.q);
     gather_heads(a, a.given.k, a.dk, a.gradients.k);
     gather_gates(s, a.dg, a.gradients.g);
-    zero_spare_rows(s, a.gradients.v, s.value_heads * s.value_dim);
-    zero_spare_rows(s, a.gradients.beta, s.value_heads);
+    zero_spare_rows(s.chunking, a.gradients.v, s.value_heads * s.value_dim);
+    zero_spare_rows(s.chunking, a.gradients.beta, s.value_heads);
 }
 
 void inputs_backward(const void *arguments, fg_queue *queue) {

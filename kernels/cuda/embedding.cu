@@ -1,14 +1,17 @@
+#include "dropout.cuh"
 #include "kernels/embedding.h"
-#include "real.cuh"
 #include <cub/device/device_radix_sort.cuh>
 
 namespace {
 
-__global__ void gather_kernel(GatherArgs a) {
+__device__ const real *gathered_row(const GatherArgs &a, int64_t i) {
+    return can_gather(&a, i) ? row_of(a.table, a.indices.data[i]) : nullptr;
+}
+
+__global__ void gather_kernel(const __grid_constant__ GatherArgs a) {
     for_each_row(a.count, [&](int64_t row) {
-        if (!index_within(a.indices, row, 0, a.table_rows - 1)) return;
-        const real *from = row_of(a.table, a.indices.data[row]);
-        for (int64_t i = lane(); i < a.width; i += WARP) row_of(a.y, row)[i] = from[i];
+        const real *from = gathered_row(a, row);
+        for (int64_t i = lane(); from && i < a.width; i += WARP) row_of(a.y, row)[i] = from[i];
     });
 }
 
@@ -17,12 +20,59 @@ void gather(const void *arguments, fg_queue *queue) {
     launch(gather_kernel, a.count * WARP, queue, a);
 }
 
+// Any row will do for an index that is out of range, so that no load waits for a check.
+__device__ int64_t clamped_index(const GatherArgs &a, int64_t i) {
+    return smaller(larger(a.indices.data[i], 0), a.table_rows - 1);
+}
+
+__global__ void embed_kernel(const __grid_constant__ EmbedArgs a) {
+    const GatherArgs &items = a.items, &positions = a.positions;
+    if (items.table_rows > 0 && positions.table_rows > 0)
+        drop_elements(
+            items.count, items.width, a.rate, a.draw,
+            [&](int64_t row, int64_t column) {
+                return float(a.scale) * get(items.table, clamped_index(items, row), column) +
+                       get(positions.table, clamped_index(positions, row), column);
+            },
+            [&](int64_t row, int64_t column, float value) {
+                row_of(items.y, row)[column] = real(value);
+            });
+    for (int64_t i = grid_thread(); i < items.count; i += grid_threads())
+        if (can_gather(&items, i)) can_gather(&positions, i);
+}
+
+void embed(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<EmbedArgs>(arguments);
+    launch(embed_kernel, dropout_threads(a.items.count, a.items.width), queue, a);
+}
+
+__device__ void add_to_row(const GatherArgs &a, int64_t i, int64_t column, float value) {
+    int64_t index = __ldg(a.indices.data + i);
+    if (a.table.data && value != 0 && index >= 0 && index < a.table_rows)
+        atomicAdd(row_of<float>(a.table, index) + column, value);
+}
+
+__global__ void embed_backward_kernel(const __grid_constant__ EmbedArgs a) {
+    drop_elements(
+        a.items.count, a.items.width, a.rate, a.draw,
+        [&](int64_t row, int64_t column) { return get(a.items.y, row, column); },
+        [&](int64_t row, int64_t column, float value) {
+            add_to_row(a.items, row, column, float(a.scale) * value);
+            add_to_row(a.positions, row, column, value);
+        });
+}
+
+void embed_backward(const void *arguments, fg_queue *queue) {
+    const auto &a = arguments_as<EmbedArgs>(arguments);
+    launch(embed_backward_kernel, dropout_threads(a.items.count, a.items.width), queue, a);
+}
+
 __device__ bool in_table(const ScatterArgs &a, int64_t index) {
     return index >= 0 && index < a.table_rows;
 }
 
 __device__ float weight_of(const ScatterArgs &a, int64_t entry) {
-    return a.weights ? floats(a.weights)[entry] : 1;
+    return float(a.factor) * (a.weights ? floats(a.weights)[entry] : 1);
 }
 
 // A warp to a row of x.
@@ -127,4 +177,5 @@ void touch(const void *arguments, fg_queue *queue) {
 } // namespace
 
 extern "C" const fg_kernel KERNEL_TABLE(embedding)[] = {
-    {"gather", gather}, {"scatter", scatter}, {"touch", touch}, {}};
+    {"gather", gather},   {"embed", embed}, {"embed_backward", embed_backward},
+    {"scatter", scatter}, {"touch", touch}, {}};

@@ -14,6 +14,17 @@ void windows(const void *arguments, fg_queue *queue) {
     launch(windows_kernel, (a.sequences + 1) * BLOCK, queue, a);
 }
 
+__global__ void end_step_kernel(EndStepArgs a) {
+    const int64_t *next = a.plan + a.current[a.width - 1] * a.width;
+    if (threadIdx.x == 0) *floats(a.loss_sum) += *floats(a.loss);
+    __syncthreads();
+    for (int64_t i = threadIdx.x; i < a.width; i += blockDim.x) a.current[i] = next[i];
+}
+
+void end_step(const void *arguments, fg_queue *queue) {
+    end_step_kernel<<<1, 1024, 0, stream_of(queue)>>>(arguments_as<EndStepArgs>(arguments));
+}
+
 __device__ int64_t rank_of(const RankArgs &a, int64_t user) {
     float *scores = row_of<float>(a.scores, user);
     int64_t nans = 0, rank = 0, end = a.ends.data[user];
@@ -45,4 +56,5 @@ void ranks(const void *arguments, fg_queue *queue) {
 
 } // namespace
 
-extern "C" const fg_kernel KERNEL_TABLE(history)[] = {{"windows", windows}, {"ranks", ranks}, {}};
+extern "C" const fg_kernel KERNEL_TABLE(history)[] = {
+    {"windows", windows}, {"end_step", end_step}, {"ranks", ranks}, {}};

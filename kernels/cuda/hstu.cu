@@ -11,6 +11,7 @@
 //   dk       keys      ds^T      q       (4.5)
 //
 // So one function serves all four, and no two blocks write the same row: there are no atomics.
+#include "hstu_batch.cuh"
 #include "hstu_bias.cuh"
 #include <algorithm>
 
@@ -50,22 +51,12 @@ struct Task {
     int token; // the first of the block's own, within the sequence
 };
 
-// Tiles are numbered without a table. Sequence n's begin at slot offsets[n] / ROWS + n, which
-// leaves at most one slot per sequence empty. Under sort_by_length they go by depth instead, the
-// tiles with most to see first, and every sequence has slots for the longest possible length.
+// Under sort_by_length, slots go by depth instead of by sequence: the tiles with most to see come
+// first, and every sequence has slots for the longest possible length.
 inline __host__ __device__ int64_t slot_count(const HstuArgs &a, int rows) {
     if (a.sequences == 0) return 0;
-    if (a.sort_by_length) return a.sequences * divide_up(smaller(a.max_seq_len, a.rows), rows);
+    if (a.sort_by_length) return a.sequences * divide_up(hstu_longest(&a), rows);
     return a.rows / rows + a.sequences;
-}
-
-__device__ int64_t sequence_of_slot(const HstuArgs &a, int64_t slot, int rows) {
-    int64_t low = 0, high = a.sequences;
-    while (high - low > 1) {
-        int64_t middle = (low + high) / 2;
-        (a.offsets.data[middle] / rows + middle <= slot ? low : high) = middle;
-    }
-    return low;
 }
 
 // False for an empty slot.
@@ -181,12 +172,6 @@ __device__ void run_task(const HstuBackwardArgs &b, const Task &task, float *par
     if (result_of(b, PASS).data) store_result<PASS>(b, task, sums, shared.other.scored);
 }
 
-__device__ void zero_spare_rows(const HstuArgs &a, fg_rows result, int64_t width, int64_t worker,
-                                int64_t workers) {
-    for (int64_t row = hstu_used_rows(&a) + worker; row < a.rows; row += workers)
-        for (int64_t i = threadIdx.x; i < width; i += blockDim.x) put(result, row, i, 0);
-}
-
 // This block is one of `workers` that share the pass.
 template <Pass PASS, int WIDTH>
 __device__ void run_pass(const HstuBackwardArgs &b, int64_t worker, int64_t workers) {
@@ -204,16 +189,13 @@ __device__ void run_pass(const HstuBackwardArgs &b, int64_t worker, int64_t work
         if (find_task<ROWS>(a, number, owns_keys(PASS), task))
             run_task<PASS>(b, task, partial, shared);
     if (partial) shared.time_bias.store_gradients(a.buckets, partial + hstu_pos_entries(&a));
-    if (result_of(b, PASS).data)
-        zero_spare_rows(a, result_of(b, PASS), a.heads * result_width(a, PASS), worker, workers);
+    zero_spare_rows(a, result_of(b, PASS), a.heads * result_width(a, PASS), worker, workers);
 }
 
 template <int WIDTH>
 __global__ void __launch_bounds__(Shared<WIDTH>::WARPS *WARP)
     forward_kernel(const __grid_constant__ HstuBackwardArgs b) {
-    // Bad offsets can hide a sequence from the search for slots, so check each one here.
-    for (int64_t n = grid_thread(); n < b.forward.sequences; n += grid_threads())
-        hstu_sequence(&b.forward, n);
+    check_sequences(b.forward);
     run_pass<OUT, WIDTH>(b, blockIdx.x, gridDim.x);
 }
 

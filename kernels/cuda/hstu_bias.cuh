@@ -9,6 +9,13 @@ namespace {
 
 constexpr int NO_BUCKET = HSTU_BUCKETS;
 
+// A fast logarithm, nudged down, gives the bucket or the one before. The table settles which.
+inline __device__ int bucket_of(uint64_t gap, const uint64_t *starts, int buckets) {
+    int bucket = fmaxf(__log2f(float(gap)) * float(M_LN2 / HSTU_BUCKET_WIDTH) - 0.01F, 0);
+    int next = min(bucket + 1, buckets - 1);
+    return gap >= starts[next] ? next : next - 1;
+}
+
 // A block's copy of the time bias, in shared memory, with the buckets of the tile in hand.
 template <int ROWS>
 struct TimeBias {
@@ -27,20 +34,13 @@ struct TimeBias {
         }
     }
 
-    // A fast logarithm, nudged down, gives the bucket or the one before. The table settles which.
-    __device__ int bucket_of(uint64_t gap, int buckets) const {
-        int bucket = fmaxf(__log2f(float(gap)) * float(M_LN2 / HSTU_BUCKET_WIDTH) - 0.01F, 0);
-        if (bucket >= buckets - 1) return buckets - 1;
-        return bucket + (gap >= starts[bucket + 1]);
-    }
-
     // Each warp finds the buckets of its own rows, and adds their values.
     __device__ void add_to(Fragment<ROWS> &scores, const int64_t *row_times,
                            const int64_t *column_times, int buckets) {
 #pragma unroll 4
         for (int i = warp_row() * ROWS + lane(); i < (warp_row() + WARP_ROWS) * ROWS; i += WARP)
             tile[i / ROWS][i % ROWS] =
-                bucket_of(time_gap(row_times[i / ROWS], column_times[i % ROWS]), buckets);
+                bucket_of(time_gap(row_times[i / ROWS], column_times[i % ROWS]), starts, buckets);
         __syncwarp();
 #pragma unroll
         for (int e = 0; e < scores.ENTRIES; e++)

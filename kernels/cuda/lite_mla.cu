@@ -2,6 +2,7 @@
 //
 // The last column of v' and g', and with it a summary's last row, stays out of the tiles and in
 // f32: in dq and dk it cancels most of what the other columns give.
+#include "lite_mla_steps.cuh"
 #include "lite_mla_tiles.cuh"
 
 namespace {
@@ -86,28 +87,6 @@ __global__ void __launch_bounds__(THREADS) summarise_kernel(const __grid_constan
             for (int left = 0; left < a.size; left += SLAB)
                 summarise<BACKWARD>(a, span, top, left, shared);
     }
-}
-
-// Step 2. A thread takes one element down a sequence's summaries, reading many at a time.
-__global__ void add_up_kernel(const __grid_constant__ LiteMlaArgs a, bool backward) {
-    constexpr int BATCH = 32;
-    int64_t size = mla_summary_size(&a), stride = (backward ? -a.heads : a.heads) * size;
-    for_each_element(a.sequences * a.heads, size, [&](int64_t task, int64_t element) {
-        MlaRows sequence = mla_sequence(&a, task / a.heads, task % a.heads);
-        int64_t spans = divide_up(sequence.length, mla_span_rows(&a));
-        float *first = floats(backward ? a.d_summaries : a.summaries) + sequence.summary + element;
-        float *at = backward ? first - (spans - 1) * stride : first, total = 0, own[BATCH];
-        for (int64_t left = spans; left > 0; left -= BATCH, at += BATCH * stride) {
-#pragma unroll
-            for (int i = 0; i < BATCH; i++) own[i] = i < left ? at[i * stride] : 0;
-#pragma unroll
-            for (int i = 0; i < BATCH; i++) {
-                if (a.causal && i < left) at[i * stride] = total;
-                total += own[i];
-            }
-        }
-        if (!a.causal && spans > 1) *first = total;
-    });
 }
 
 // Step 3: equations (3.10) and (3.11), which in the plain form have no triangles.
@@ -242,12 +221,6 @@ __device__ void apply(const LiteMlaArgs &a, const MlaRows &chunk, Shared<SLAB> &
     }
 }
 
-__device__ void zero_spare_rows(const LiteMlaArgs &a, fg_rows result, int64_t width) {
-    int64_t used = mla_used_rows(&a);
-    for_each_element(a.rows - used, width,
-                     [&](int64_t row, int64_t column) { put(result, used + row, column, 0); });
-}
-
 template <bool BACKWARD, bool CAUSAL, int SLAB>
 __global__ void __launch_bounds__(THREADS) apply_kernel(const __grid_constant__ LiteMlaArgs a) {
     __shared__ Shared<SLAB> shared;
@@ -273,7 +246,7 @@ void launch_steps(const LiteMlaArgs &a, const fg_queue *queue) {
     auto third =
         a.causal ? apply_kernel<BACKWARD, true, SLAB> : apply_kernel<BACKWARD, false, SLAB>;
     summarise_kernel<BACKWARD, SLAB><<<blocks, THREADS, 0, stream_of(queue)>>>(a);
-    launch(add_up_kernel, a.sequences * a.heads * mla_summary_size(&a), queue, a, BACKWARD);
+    add_up(a, BACKWARD, queue);
     third<<<blocks, THREADS, 0, stream_of(queue)>>>(a);
 }
 

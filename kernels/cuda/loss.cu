@@ -6,8 +6,9 @@
 namespace {
 
 __global__ void mean_kernel(LossMeanArgs a) {
-    double sum = 0, count = 0;
-#pragma unroll 8
+    double sum = 0;
+    int64_t count = 0;
+#pragma unroll 16
     for (int64_t row = threadIdx.x; row < a.rows; row += blockDim.x) {
         sum += floats(a.row_losses)[row];
         count += a.targets[row] != NO_TARGET;
@@ -15,7 +16,7 @@ __global__ void mean_kernel(LossMeanArgs a) {
     sum = block_sum(sum);
     count = block_sum(count);
     if (threadIdx.x > 0) return;
-    double share = count > 0 ? 1 / count : 0;
+    double share = count > 0 ? 1.0 / count : 0;
     *floats(a.share) = share;
     *floats(a.loss) = sum * share;
 }

@@ -51,10 +51,43 @@ __device__ void store_pack(T *to, const Pack &pack, int64_t count = PACK) {
     }
 }
 
-inline __device__ Pack operator+(Pack a, const Pack &b) {
+// The pack of entry(0), entry(1) and so on.
+template <class Entry>
+__device__ Pack pack_of(Entry entry) {
+    Pack pack;
 #pragma unroll
-    for (int i = 0; i < PACK; i++) a.at[i] += b.at[i];
-    return a;
+    for (int i = 0; i < PACK; i++) pack.at[i] = entry(i);
+    return pack;
+}
+
+inline __device__ Pack operator+(const Pack &a, const Pack &b) {
+    return pack_of([&](int i) { return a.at[i] + b.at[i]; });
+}
+
+inline __device__ Pack operator*(const Pack &a, const Pack &b) {
+    return pack_of([&](int i) { return a.at[i] * b.at[i]; });
+}
+
+inline __device__ float total(const Pack &pack) {
+    float sum = 0;
+#pragma unroll
+    for (float entry : pack.at) sum += entry;
+    return sum;
+}
+
+// Calls visit(row, column) for each pack of a matrix, a thread to a pack. A row's last may be
+// short.
+template <class Visit>
+__device__ void for_each_pack(int64_t rows, int64_t width, Visit visit) {
+    for_each_element(rows, divide_up(width, PACK),
+                     [&](int64_t row, int64_t pack) { visit(row, pack * PACK); });
+}
+
+// As store_pack, but it obeys `add`.
+inline __device__ void put_pack(fg_rows to, int64_t row, int64_t column, const Pack &pack,
+                                int64_t count) {
+    real *address = row_of(to, row) + column;
+    store_pack(address, to.add ? pack + load_pack(address, count) : pack, count);
 }
 
 } // namespace

@@ -1,5 +1,6 @@
+#include "dropout.cuh"
 #include "kernels/pointwise.h"
-#include "philox.cuh"
+#include "pack.cuh"
 
 namespace {
 
@@ -32,38 +33,35 @@ __device__ float apply(Map map, float x, float other, float factor) {
 }
 
 __global__ void map_kernel(MapArgs a, float factor) {
-    for_each_element(a.rows, a.width, [&](int64_t row, int64_t column) {
-        float other = a.other.data ? get(a.other, row, column) : 0;
-        put(a.y, row, column, apply(a.map, get(a.x, row, column), other, factor));
+    for_each_pack(a.rows, a.width, [&](int64_t row, int64_t column) {
+        int64_t left = a.width - column;
+        Pack x = load_pack(row_of(a.x, row) + column, left);
+        Pack other = a.other.data ? load_pack(row_of(a.other, row) + column, left) : Pack{};
+#pragma unroll
+        for (int i = 0; i < PACK; i++) x.at[i] = apply(a.map, x.at[i], other.at[i], factor);
+        put_pack(a.y, row, column, x, left);
     });
 }
 
+// Rows without gaps are one long row, whose packs are all aligned.
 void map(const void *arguments, fg_queue *queue) {
-    const auto &a = arguments_as<MapArgs>(arguments);
-    launch(map_kernel, divide_up(a.rows * a.width, 4), queue, a, float(a.factor));
+    MapArgs a = arguments_as<MapArgs>(arguments);
+    if (a.x.stride == a.width && a.y.stride == a.width &&
+        (!a.other.data || a.other.stride == a.width))
+        a.width *= a.rows, a.rows = 1;
+    launch(map_kernel, a.rows * divide_up(a.width, PACK), queue, a, float(a.factor));
 }
 
-// A thread to a block of the draw.
-__global__ void dropout_kernel(DropoutArgs a, uint32_t threshold, float scale) {
-    int64_t count = a.rows * a.width;
-    for (int64_t block = grid_thread(); block * DROPOUT_PER_BLOCK < count;
-         block += grid_threads()) {
-        fg_random_block random = random_block(a.draw, block);
-        int64_t first = block * DROPOUT_PER_BLOCK, row = first / a.width, column = first % a.width;
-#pragma unroll
-        for (int i = 0; i < DROPOUT_PER_BLOCK; i++) {
-            bool kept = dropout_bits(random, i) >= threshold;
-            if (row < a.rows) put(a.y, row, column, kept ? get(a.x, row, column) * scale : 0);
-            column = column + 1 < a.width ? column + 1 : 0;
-            row += column == 0;
-        }
-    }
+__global__ void dropout_kernel(DropoutArgs a) {
+    drop_elements(
+        a.rows, a.width, a.rate, a.draw,
+        [&](int64_t row, int64_t column) { return get(a.x, row, column); },
+        [&](int64_t row, int64_t column, float value) { put(a.y, row, column, value); });
 }
 
 void dropout(const void *arguments, fg_queue *queue) {
     const auto &a = arguments_as<DropoutArgs>(arguments);
-    launch(dropout_kernel, divide_up(a.rows * a.width, DROPOUT_PER_BLOCK), queue, a,
-           dropout_threshold(a.rate), float(1 / (1 - a.rate)));
+    launch(dropout_kernel, dropout_threads(a.rows, a.width), queue, a);
 }
 
 } // namespace

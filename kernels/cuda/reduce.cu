@@ -1,29 +1,39 @@
 // Sums in two stages, through the workspace: atomics would make the order of terms vary.
 #include "kernels/reduce.h"
-#include "real.cuh"
+#include "pack.cuh"
 
 namespace {
 
 constexpr int WARPS = BLOCK / WARP;
 
-// Row p of `sums` gets the sums of the p-th stretch of rows. A block takes 32 columns of a stretch.
-template <class T>
+// Row p of `sums` gets the sums of the p-th stretch of rows. A block takes a slab of a stretch,
+// with EACH neighbouring columns for each lane.
+template <class T, int EACH = 1>
 __global__ void columns_kernel(ColumnSumArgs a, int64_t parts) {
-    __shared__ float by_warp[WARPS][WARP];
-    int64_t slabs = divide_up(a.width, WARP), stretch = divide_up(a.rows, parts);
+    constexpr int SLAB = WARP * EACH;
+    struct alignas(EACH * sizeof(T)) Run {
+        T at[EACH];
+    };
+    __shared__ float by_warp[WARPS][SLAB];
+    int64_t slabs = divide_up(a.width, SLAB), stretch = divide_up(a.rows, parts);
     int warp = threadIdx.x / WARP;
     for (int64_t task = blockIdx.x; task < parts * slabs; task += gridDim.x) {
-        int64_t part = task / slabs, column = task % slabs * WARP + lane();
+        int64_t part = task / slabs, first = task % slabs * SLAB, column = first + lane() * EACH;
         int64_t end = column < a.width ? smaller((part + 1) * stretch, a.rows) : 0;
-        float sum = 0;
+        float sums[EACH] = {};
 #pragma unroll 8
-        for (int64_t row = part * stretch + warp; row < end; row += WARPS)
-            sum += get<T>(a.x, row, column);
-        by_warp[warp][lane()] = sum;
+        for (int64_t row = part * stretch + warp; row < end; row += WARPS) {
+            Run run = *reinterpret_cast<const Run *>(row_of<T>(a.x, row) + column);
+#pragma unroll
+            for (int i = 0; i < EACH; i++) sums[i] += float(run.at[i]);
+        }
+#pragma unroll
+        for (int i = 0; i < EACH; i++) by_warp[warp][lane() * EACH + i] = sums[i];
         __syncthreads();
-        if (warp == 0 && column < a.width) {
-            for (int other = 1; other < WARPS; other++) sum += by_warp[other][lane()];
-            put<float>(a.sums, part, column, sum);
+        if (threadIdx.x < SLAB && first + threadIdx.x < a.width) {
+            float sum = 0;
+            for (auto &own : by_warp) sum += own[threadIdx.x];
+            put<float>(a.sums, part, first + threadIdx.x, sum);
         }
         __syncthreads();
     }
@@ -36,7 +46,10 @@ void column_sums(const void *arguments, fg_queue *queue) {
     int64_t parts = smaller(smaller(a.rows / 256, 256), room);
     if (parts <= 2) return launch(columns_kernel<real>, threads, queue, a, 1);
     fg_rows partials = {queue->workspace, a.width, false};
-    launch(columns_kernel<real>, threads * parts, queue,
+    bool in_packs = a.width >= 1024 && a.width % PACK == 0 && tileable(a.x, 0, sizeof(real));
+    if (in_packs) parts = smaller(smaller(a.rows / 64, 128), room);
+    launch(in_packs ? columns_kernel<real, PACK> : columns_kernel<real>,
+           divide_up(a.width, in_packs ? WARP * PACK : WARP) * BLOCK * parts, queue,
            ColumnSumArgs{a.x, partials, a.rows, a.width}, parts);
     launch(columns_kernel<float>, threads, queue, ColumnSumArgs{partials, a.sums, parts, a.width},
            1);

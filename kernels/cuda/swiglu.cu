@@ -1,5 +1,5 @@
-#include "kernels/swiglu.h"
 #include "pack.cuh"
+#include "swiglu.cuh"
 
 namespace {
 
@@ -17,7 +17,7 @@ struct Columns {
     }
 };
 
-// Equation (2.2), a thread to a pack.
+// A thread to a pack.
 __global__ void forward_kernel(SwigluArgs args) {
     for_each_element(args.rows, divide_up(args.width, PACK), [&](int64_t row, int64_t pack) {
         Columns columns(args, pack);
@@ -25,14 +25,13 @@ __global__ void forward_kernel(SwigluArgs args) {
         Pack a = load_pack(packed, columns.count) + columns.a_bias, hidden;
         Pack b = load_pack(packed + args.width, columns.count) + columns.b_bias;
 #pragma unroll
-        for (int i = 0; i < PACK; i++) hidden.at[i] = a.at[i] * sigmoid(a.at[i]) * b.at[i];
+        for (int i = 0; i < PACK; i++) hidden.at[i] = hidden_of(a.at[i], b.at[i]);
         store_pack(row_of(args.hidden, row) + columns.first, hidden, columns.count);
     });
 }
 
-// Equation (2.7), and (2.2) again.
-__device__ void differentiate(const SwigluArgs &args, const Columns &columns, int64_t row,
-                              Pack &da_sum, Pack &db_sum) {
+__device__ void differentiate_row(const SwigluArgs &args, const Columns &columns, int64_t row,
+                                  Pack &da_sum, Pack &db_sum) {
     real *packed = row_of(args.packed, row) + columns.first;
     real *hidden_at = row_of(args.hidden, row) + columns.first;
     Pack a = load_pack(packed, columns.count), b = load_pack(packed + args.width, columns.count);
@@ -41,10 +40,8 @@ __device__ void differentiate(const SwigluArgs &args, const Columns &columns, in
     b = b + columns.b_bias;
 #pragma unroll
     for (int i = 0; i < PACK; i++) {
-        float open = sigmoid(a.at[i]), silu = a.at[i] * open;
-        hidden.at[i] = silu * b.at[i];
-        da.at[i] = d_hidden.at[i] * b.at[i] * silu_slope(a.at[i], open);
-        db.at[i] = d_hidden.at[i] * silu;
+        GateGradients g = differentiate(a.at[i], b.at[i], d_hidden.at[i]);
+        hidden.at[i] = g.hidden, da.at[i] = g.da, db.at[i] = g.db;
     }
     store_pack(hidden_at, hidden, columns.count);
     store_pack(packed, da, columns.count);
@@ -61,7 +58,7 @@ __global__ void backward_kernel(SwigluArgs args) {
         Pack da_sum = {}, db_sum = {};
         int64_t first = part * SWIGLU_STRETCH, end = smaller(first + SWIGLU_STRETCH, args.rows);
         for (int64_t row = first; row < end; row++)
-            differentiate(args, columns, row, da_sum, db_sum);
+            differentiate_row(args, columns, row, da_sum, db_sum);
         if (!args.partials) return;
         float *sums = floats(args.partials) + part * 2 * args.width + columns.first;
         store_pack(sums, da_sum, columns.count);

@@ -67,15 +67,9 @@ static fg_outputs forward(const Trial *t, fg_context *fg, const fg_call *call) {
 }
 
 static void backward(const Trial *t, fg_outputs outputs, fg_outputs cotangents) {
-    int count = 0;
     bool wanted = false;
     for (int i = 0; i < FG_MAX_INPUTS; i++) wanted |= t->gradient_names[i] != NULL;
-    for (int i = 0; wanted && i < FG_MAX_OUTPUTS; i++) {
-        if (!is_float(outputs.at[i])) continue;
-        outputs.at[count] = outputs.at[i];
-        cotangents.at[count++] = cotangents.at[i];
-    }
-    fg_backward_from(outputs.at, cotangents.at, count);
+    if (wanted) fg_backward_from(outputs.at, cotangents.at, FG_MAX_OUTPUTS);
 }
 
 // Also draws the cotangents that the caller left out, now that their shapes are known. They come
@@ -168,7 +162,7 @@ static bool prepare(Trial *t, const fg_call *call) {
                     t->op->name, t->op->inputs[i].name);
         if (!is_float(call->inputs[i])) continue;
         narrowest = fmax(narrowest, fg_tolerance(fg_dtype_of(call->inputs[i])));
-        if (t->op->backward || t->op->compose) name_gradient(t, i);
+        if (fg_is_differentiable(t->op)) name_gradient(t, i);
     }
     t->judging = (fg_compare_options){t->options.tolerance > 0 ? t->options.tolerance : narrowest,
                                       t->options.row_tolerance, fg_find_offsets(call)};

@@ -49,16 +49,15 @@ static double project(const Checker *c, double *magnitude) {
 
 static void run_backward(Checker *c) {
     fg_outputs outputs = call(c);
-    fg_tensor seeded[FG_MAX_OUTPUTS], cotangents[FG_MAX_OUTPUTS];
-    int count = 0;
+    bool any = false;
     for (int k = 0; k < FG_MAX_OUTPUTS; k++) {
         fg_tensor y = outputs.at[k];
         if (fg_is_absent(y) || !fg_is_float(fg_dtype_of(y))) continue;
-        seeded[count] = y;
-        cotangents[count++] = c->cotangents[k] = fg_normal(c->fg, fg_shape_of(y), 1);
+        c->cotangents[k] = fg_normal(c->fg, fg_shape_of(y), 1);
+        any = true;
     }
-    if (count == 0) fg_fail(c->fg, "gradcheck: the function returned no floats");
-    fg_backward_from(seeded, cotangents, count);
+    if (!any) fg_fail(c->fg, "gradcheck: the function returned no floats");
+    fg_backward_from(outputs.at, c->cotangents, FG_MAX_OUTPUTS);
 }
 
 typedef struct {

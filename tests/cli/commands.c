@@ -16,6 +16,11 @@ START_TEST(wrong_usage_exits_with_2) {
         {"train --loss all", "--loss takes sampled|shared|full"},
         {"train --sparse", "--sparse needs --loss shared"},
         {"train --fast", "unknown flag '--fast'"},
+        {"train --user 7", "unknown flag '--user'"},
+        {"train --json --dro=0.1", "unknown flag '--dro=0.1'"},
+        {"train --json=1", "unknown flag '--json=1'"},
+        {"train -x", "unknown flag '-x'"},
+        {"train --test-share 0", "--test-share takes a number above 0"},
         {"train --resume", "--resume needs --out"},
         {"train a b", "unexpected 'b'"},
         {"op silu in", "needs NAME IN OUT"},
@@ -28,8 +33,29 @@ START_TEST(wrong_usage_exits_with_2) {
 
 START_TEST(failures_exit_with_1) {
     expect_refusal("train missing.csv", 1, "missing.csv: No such file");
+    expect_refusal("train --weight-decay -1", 1, "weight_decay");
     expect_refusal("train .", 1, "Is a directory");
     expect_refusal("train --device cpu --dtype bf16", 1, "not bf16");
+}
+
+static int steps_per_epoch(const char *flags) {
+    char command[160];
+    snprintf(command, sizeof command,
+             "train long.txt --device cpu --dim 4 --max-len 2 --batch 1 --epochs 1 --json %s",
+             flags);
+    json_t *report = json_loads(run(command).out, 0, NULL);
+    int steps = (int)json_integer_value(json_object_get(report, "steps_per_epoch"));
+    json_decref(report);
+    return steps;
+}
+
+// Six events train, so five are inputs: three windows of two.
+START_TEST(flags_override_a_preset_either_way) {
+    static const char line[] = "u a b c d e f g h\n";
+    write_file("long.txt", line, strlen(line));
+    ck_assert_int_eq(steps_per_epoch("--model hstu-tuned"), 3);
+    ck_assert_int_eq(steps_per_epoch("--no-whole-history --model hstu-tuned"), 1);
+    ck_assert_int_eq(steps_per_epoch("--whole-history"), 3);
 }
 
 START_TEST(train_reports_and_saves) {
@@ -130,6 +156,7 @@ START_TEST(bench_times_nothing_that_is_wrong) {
 void cli_commands_tests(Tests *tests) {
     add_on_cpu(tests, wrong_usage_exits_with_2);
     add_on_cpu(tests, failures_exit_with_1);
+    add_on_cpu(tests, flags_override_a_preset_either_way);
     add_on_cpu(tests, train_reports_and_saves);
     add_on_cpu(tests, train_profiles_the_loss_that_was_chosen);
     add_on_cpu(tests, op_exchanges_files);

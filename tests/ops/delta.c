@@ -1,91 +1,5 @@
 // The chunked delta rule against its recurrence. Each test runs for both ops.
-#include "tests/support.h"
-
-enum { MAX_SEQUENCES = 4 };
-
-typedef struct {
-    bool kda, normalise;
-    int64_t heads, group, key_dim, value_dim, sequences, offsets[MAX_SEQUENCES + 1];
-    fg_tensor q, k, v, g, beta, state;
-} Problem;
-
-static int64_t rows_of(const Problem *p) {
-    return p->offsets[p->sequences];
-}
-
-static fg_tensor wide(fg_tensor x) {
-    return fg_cast(x, fg_wide(fg_dtype_of(x)));
-}
-
-static fg_tensor rounded(fg_tensor x) {
-    return fg_cast(fg_cast(x, FG_BF16), fg_config_of(x.context).dtype);
-}
-
-// Gates are -steepness * softplus(normal), keys have length 1, and beta is sigmoid(normal).
-static Problem drawn(fg_context *fg, Problem p, double steepness) {
-    int64_t rows = rows_of(&p), heads = p.heads * p.group;
-    fg_shape keys = fg_shape3(rows, p.heads, p.key_dim);
-    fg_shape gates = p.kda ? fg_shape3(rows, heads, p.key_dim) : fg_shape2(rows, heads);
-    p.q = fg_require_grad(exact_normal(fg, keys));
-    p.k = fg_require_grad(rounded(fg_l2_norm(exact_normal(fg, keys), 1e-9)));
-    p.v = fg_require_grad(exact_normal(fg, fg_shape3(rows, heads, p.value_dim)));
-    p.g =
-        fg_require_grad(wide(rounded(fg_scale(fg_softplus(exact_normal(fg, gates)), -steepness))));
-    p.beta = fg_require_grad(rounded(fg_sigmoid(exact_normal(fg, fg_shape2(rows, heads)))));
-    p.state = fg_require_grad(
-        wide(exact_normal(fg, (fg_shape){4, {p.sequences, heads, p.key_dim, p.value_dim}})));
-    return p;
-}
-
-static fg_delta_outputs run(const Problem *p) {
-    fg_delta_options options = {fg_offsets(p->q.context, p->sequences, p->offsets), p->state, 1,
-                                p->normalise, true};
-    return (p->kda ? fg_kda : fg_gated_delta_rule)(p->q, p->k, p->v, p->g, p->beta, options);
-}
-
-typedef struct {
-    const double *q, *k, *v, *g, *beta;
-    double *o, *states;
-} Host;
-
-static double unit_factor(const Problem *p, const double *x) {
-    double squares = 1e-6;
-    for (int64_t c = 0; c < p->key_dim; c++) squares += x[c] * x[c];
-    return p->normalise ? 1 / sqrt(squares) : 1;
-}
-
-// `at` counts tokens and value heads together.
-static void step(const Problem *p, Host h, int64_t at, double *state) {
-    const double *q = h.q + at / p->group * p->key_dim, *k = h.k + at / p->group * p->key_dim;
-    double q_factor = unit_factor(p, q), k_factor = unit_factor(p, k);
-    for (int64_t c = 0; c < p->key_dim; c++) {
-        double decay = exp(h.g[p->kda ? at * p->key_dim + c : at]);
-        for (int64_t j = 0; j < p->value_dim; j++) state[c * p->value_dim + j] *= decay;
-    }
-    for (int64_t j = 0; j < p->value_dim; j++) {
-        double surprise = h.v[at * p->value_dim + j];
-        for (int64_t c = 0; c < p->key_dim; c++)
-            surprise -= k_factor * k[c] * state[c * p->value_dim + j];
-        for (int64_t c = 0; c < p->key_dim; c++) {
-            state[c * p->value_dim + j] += h.beta[at] * k_factor * k[c] * surprise;
-            h.o[at * p->value_dim + j] += q_factor * q[c] * state[c * p->value_dim + j];
-        }
-    }
-}
-
-static fg_delta_outputs expect_recurrence(const Problem *p) {
-    int64_t heads = p->heads * p->group;
-    Host h = {values_of(p->q),    values_of(p->k),    values_of(p->v),
-              values_of(p->g),    values_of(p->beta), test_memory(fg_count(p->v), sizeof(double)),
-              values_of(p->state)};
-    for (int64_t n = 0; n < p->sequences; n++)
-        for (int64_t at = p->offsets[n] * heads; at < p->offsets[n + 1] * heads; at++)
-            step(p, h, at, h.states + (n * heads + at % heads) * p->key_dim * p->value_dim);
-    fg_delta_outputs got = run(p);
-    expect_close("o", got.o, h.o);
-    expect_close("final_state", got.final_state, h.states);
-    return got;
-}
+#include "delta_problem.h"
 
 static void backward_from_sums(fg_delta_outputs outputs) {
     fg_backward(fg_add(fg_sum(outputs.o), fg_sum(outputs.final_state)));
@@ -135,46 +49,69 @@ START_TEST(empty_sequences_keep_their_state) {
     }
 }
 
-static Problem one_sequence(fg_context *fg, bool kda, int64_t length, double steepness) {
-    return drawn(fg, (Problem){kda, false, 1, 1, 16, 8, 1, {0, length}}, steepness);
+START_TEST(a_batch_of_no_sequences_is_all_spare_rows) {
+    static const double zeros[128 * 64];
+    fg_context *fg = open_backend(_i);
+    for (int kda = 0; kda <= 1; kda++) {
+        Problem p = drawn(fg, (Problem){kda, true, 1, 1, 64, 64, 1, {0, 128}}, 0.1);
+        p.sequences = 0;
+        p.state = fg_absent();
+        fg_tensor o = apply_delta(&p).o;
+        fg_backward(fg_sum(o));
+        expect_exactly("o", o, zeros);
+        expect_exactly("dk", fg_grad(p.k), zeros);
+    }
+}
+
+// Kinds of problem: the two ops with small heads and, in bf16, with heads that Hopper's kernels
+// take.
+static int kinds_on(int backend) {
+    return backend == CUDA_BF16 ? 4 : 2;
+}
+
+static Problem one_sequence(fg_context *fg, int kind, int64_t length, double steepness) {
+    int64_t key_dim = kind < 2 ? 16 : 64, value_dim = kind < 2 ? 8 : 64;
+    return drawn(fg, (Problem){kind % 2, false, 1, 1, key_dim, value_dim, 1, {0, length}},
+                 steepness);
 }
 
 // The true dg is nearly 0 here, so it is judged against the size of k * dk.
 START_TEST(steep_gates_stay_finite_and_right) {
     static const double gates[] = {-5, -20, -1000, -INFINITY};
     fg_context *fg = open_backend(_i);
-    for (int i = 0; i < 8; i++) {
-        Problem p = one_sequence(fg, i % 2, 130, 0.05);
-        fg_fill(isinf(gates[i / 2]) ? fg_slice(p.g, 0, 70, 1) : p.g, gates[i / 2]);
+    for (int i = 0; i < 4 * kinds_on(_i); i++) {
+        Problem p = one_sequence(fg, i / 4, 130, 0.05);
+        double gate = gates[i % 4];
+        fg_fill(isinf(gate) ? fg_slice(p.g, 0, 70, 1) : p.g, gate);
         backward_from_sums(expect_recurrence(&p));
         double bar = size_of(fg_multiply(p.k, fg_grad(p.k)));
         ck_assert(isfinite(bar + size_of(fg_grad(p.q)) + size_of(fg_grad(p.beta)) +
                            size_of(fg_grad(p.g))));
-        double dg = size_of(fg_slice(fg_grad(p.g), 0, 70, isinf(gates[i / 2]) ? 1 : 60));
-        if (gates[i / 2] < -100) ck_assert_double_le(dg, tolerance_of(fg) * bar);
+        double dg = size_of(fg_slice(fg_grad(p.g), 0, 70, isinf(gate) ? 1 : 60));
+        if (gate < -100) ck_assert_double_le(dg, tolerance_of(fg) * bar);
     }
 }
 
 // With q = k = one unit vector and beta = 1, each token overwrites the last: o = v, for any gate.
 START_TEST(one_key_may_repeat) {
     fg_context *fg = open_backend(_i);
-    for (int i = 0; i < 8; i++) {
-        Problem p = one_sequence(fg, i % 2, i / 2 % 2 ? 16384 : 64, 0);
-        fg_fill(p.k, 0.25);
-        fg_fill(p.q, 0.25);
-        fg_fill(p.beta, i < 4 ? 1 : 0.99);
+    for (int i = 0; i < 4 * kinds_on(_i); i++) {
+        Problem p = one_sequence(fg, i / 4, i % 2 ? 16384 : 64, 0);
+        fg_fill(p.k, 1 / sqrt((double)p.key_dim));
+        fg_copy(p.q, p.k);
+        fg_fill(p.beta, i % 4 < 2 ? 1 : 0.99);
         fg_delta_outputs got = expect_recurrence(&p);
-        if (i < 4) expect_close("o", got.o, values_of(p.v));
+        if (i % 4 < 2) expect_close("o", got.o, values_of(p.v));
     }
 }
 
 START_TEST(a_later_gate_changes_no_earlier_bit) {
     fg_context *fg = open_backend(_i);
-    for (int kda = 0; kda <= 1; kda++) {
-        Problem p = one_sequence(fg, kda, 22, 0.3);
-        fg_tensor before = run(&p).o;
+    for (int kind = 0; kind < kinds_on(_i); kind++) {
+        Problem p = one_sequence(fg, kind, 22, 0.3);
+        fg_tensor before = apply_delta(&p).o;
         fg_fill(fg_slice(p.g, 0, 21, 1), -7.3);
-        fg_tensor after = run(&p).o;
+        fg_tensor after = apply_delta(&p).o;
         ck_assert(same_bits(fg_slice(before, 0, 0, 21), fg_slice(after, 0, 0, 21)) &&
                   !same_bits(before, after));
     }
@@ -188,7 +125,7 @@ START_TEST(one_token_by_hand) {
         const double values[] = {2, 1, 1, 3, 0.5, log(0.5)},
                      gradients[] = {0.25, 2, 0.5, 0.5, 2, 0.5};
         for (int i = 0; i < 6; i++) fg_fill(inputs[i], values[i]);
-        fg_tensor o = run(&p).o;
+        fg_tensor o = apply_delta(&p).o;
         expect_close("o", o, (double[]){2});
         fg_backward(o);
         for (int i = 0; i < 6; i++) expect_close("a gradient", fg_grad(inputs[i]), &gradients[i]);
@@ -199,13 +136,13 @@ START_TEST(one_token_by_hand) {
 // gradient.
 START_TEST(a_tiny_decay_is_still_the_right_one) {
     fg_context *fg = open_backend(_i);
-    for (int kda = 0; kda <= 1; kda++) {
-        Problem p = drawn(fg, (Problem){kda, false, 1, 1, 1, 1, 1, {0, 1}}, 1);
+    for (int kind = 0; kind < kinds_on(_i); kind++) {
+        Problem p = one_sequence(fg, kind, 1, 1);
         fg_fill(p.q, 1);
         fg_fill(p.beta, 0);
         fg_fill(p.g, -80);
-        fg_backward(run(&p).o);
-        ck_assert_double_eq_tol(log(fg_item(fg_grad(p.state))), -80, 0.02);
+        fg_backward(fg_sum(apply_delta(&p).o));
+        ck_assert_double_eq_tol(log(fg_item(fg_mean(fg_grad(p.state)))), -80, 0.02);
     }
 }
 
@@ -239,7 +176,7 @@ START_TEST(a_zero_key_has_a_guarded_gradient) {
         fg_fill(p.state, 0);
         fg_fill(p.v, 1);
         fg_fill(p.beta, 0.5);
-        fg_delta_outputs got = run(&p);
+        fg_delta_outputs got = apply_delta(&p);
         expect_exactly("o", got.o, (double[]){0});
         fg_backward(fg_sum(got.final_state));
         expect_close("dk", fg_grad(p.k), (double[]){500, 500});
@@ -259,17 +196,17 @@ START_TEST(two_halves_join_through_their_state) {
     for (uint64_t seed = 0; seed < 8; seed++) {
         uint64_t state = seed;
         int64_t length = pick(&state, 2, 200), cut = pick(&state, 1, length - 1);
-        Problem p = one_sequence(fg, seed % 2, length, 0.05),
+        Problem p = one_sequence(fg, (int)seed % kinds_on(_i), length, 0.05),
                 first = stretch_of(p, 0, cut, p.state);
         fg_tensor inputs[] = {p.q, p.k, p.v, p.g, p.beta, p.state};
         const double *wanted[6];
-        fg_delta_outputs whole = run(&p);
+        fg_delta_outputs whole = apply_delta(&p);
         backward_from_sums(whole);
         for (int i = 0; i < 6; i++) wanted[i] = values_of(fg_grad(inputs[i]));
         for (int i = 0; i < 6; i++) fg_zero_grad(inputs[i]);
-        fg_delta_outputs head = run(&first);
+        fg_delta_outputs head = apply_delta(&first);
         Problem second = stretch_of(p, cut, length - cut, head.final_state);
-        fg_delta_outputs joined = run(&second);
+        fg_delta_outputs joined = apply_delta(&second);
         joined.o = fg_concat((fg_tensor[]){head.o, joined.o}, 2, 0);
         expect_close("o", joined.o, values_of(whole.o));
         expect_close("final_state", joined.final_state, values_of(whole.final_state));
@@ -318,7 +255,7 @@ START_TEST(the_last_of_very_many_sequences_is_as_if_alone) {
         fg_tensor o = (i % 2 ? fg_kda : fg_gated_delta_rule)(many[0], many[1], many[2], many[3],
                                                              many[4], options)
                           .o;
-        fg_tensor wanted = run(&alone).o;
+        fg_tensor wanted = apply_delta(&alone).o;
         fg_backward(fg_add(fg_sum(o), fg_sum(wanted)));
         ck_assert(same_bits(fg_slice(o, 0, count - 1, 1), wanted));
         for (int j = 0; j < 6; j++)
@@ -339,6 +276,7 @@ START_TEST(the_learned_gate_by_hand) {
 void ops_delta_tests(Tests *tests) {
     add_on_backends(tests, random_shapes_follow_the_recurrence);
     add_on_backends(tests, empty_sequences_keep_their_state);
+    add_on_backends(tests, a_batch_of_no_sequences_is_all_spare_rows);
     add_on_backends(tests, steep_gates_stay_finite_and_right);
     add_on_backends(tests, one_key_may_repeat);
     add_on_backends(tests, a_later_gate_changes_no_earlier_bit);

@@ -13,6 +13,7 @@ static const char *const more_examples[][2] = {
     {"linear", "...=0 D=3 O=2 bias"},
     {"linear", "...=4 D=0 O=2 bias"},
     {"linear", "...=600 D=530 O=541 bias"},
+    {"linear", "...=801 D=8 O=1032 bias"},
     {"matmul", "...=1 K=1000 N=1"},
     {"swiglu", "...=0 D=3 F=4 O=2 w1 w2 b1 b3"},
     {"swiglu", "...=5 D=3 F=0 G=0 O=2 w12 b12 b3"},
@@ -24,9 +25,12 @@ static const char *const more_examples[][2] = {
     {"layer_norm", "...=1100 D=50 weight bias"},
     {"layer_norm", "...=0 D=5 weight bias"},
     {"rms_norm", "...=9 D=4500 weight"},
+    {"rms_norm", "...=67 D=24 weight"},
     {"l2_norm", "...=400 D=64"},
     {"embedding", "I=40 D=70 ...=900 indices=..40"},
     {"embedding", "I=4 D=3 ...=0 indices=..4"},
+    {"input_embedding", "I=40 P=9 D=50 ...=400 indices=..40 positions=..9 scale=7 dropout=0.2"},
+    {"input_embedding", "I=4 P=2 D=3 ...=0 indices=..4 positions=..2"},
     {"squared_error", "...=700x90"},
     {"mean", "...=0"},
     {"cross_entropy", "...=90 C=1000 targets=..1000"},
@@ -45,7 +49,7 @@ static const char *const more_examples[][2] = {
      "T=400 D=50 W=200 num_heads=2 attn_dim=25 hidden_dim=25 norm_eps=1e-6 seq_offsets=0,190,390 "
      "max_seq_len=211 attn_alpha=0.005 silu_vqk=true uvqk_bias norm_weight norm_bias P=421 "
      "pos_bias"},
-    {"causal_conv", "T=700 C=70 W=4 offsets=0,1,300,300,690"},
+    {"causal_conv", "T=700 C=70 W=4 seq_offsets=0,1,300,300,690"},
     {"log_decay", "...=600 G=3 K=20"},
     {"kda", "...=0 H=1 G=1 K=4 V=4 cu_seqlens=0,0 N=1 initial_state output_final_state=true"},
     {"kda", "...=1x70 H=1 G=1 K=512 V=512 g=-0.1:0 beta=0:1 use_qk_l2norm=true"},
@@ -64,16 +68,13 @@ static void for_each_example(fg_context *fg, Visit *visit) {
         visit(fg, fg_find_op(more_examples[i][0]), more_examples[i][1]);
 }
 
-static bool has_gradients(const fg_op *op) {
-    return op->backward || op->compose;
-}
-
 START_TEST(every_op_passes_gradcheck) {
     fg_context *fg = open_backend(CPU_F64);
     for (int i = 0; fg_op_at(i); i++) {
         const fg_op *op = fg_op_at(i);
         ck_assert_msg(op->examples[0], "%s has no example", op->name);
-        for (const char *const *example = op->examples; has_gradients(op) && *example; example++) {
+        for (const char *const *example = op->examples; fg_is_differentiable(op) && *example;
+             example++) {
             fg_call call = fg_example(fg, op, *example);
             fg_op_check check = fg_gradcheck_op(op, &call, (fg_gradcheck_options){0});
             ck_assert_msg(check.passed, "%s, %s: %s", op->name, *example, check.diagnosis.text);
@@ -97,7 +98,7 @@ static fg_call rounded_call(fg_context *fg, const fg_op *op, fg_call call) {
 // They depend on nothing but their place. Returns how many there are.
 static int make_cotangents(const fg_op *op, fg_outputs outputs, fg_outputs *cotangents) {
     int count = 0;
-    for (; has_gradients(op) && count < FG_MAX_OUTPUTS && !fg_is_absent(outputs.at[count]);
+    for (; fg_is_differentiable(op) && count < FG_MAX_OUTPUTS && !fg_is_absent(outputs.at[count]);
          count++) {
         fg_tensor y = outputs.at[count];
         double *values = test_memory(fg_count(y), sizeof *values);

@@ -7,6 +7,8 @@ typedef struct {
     int64_t sequences, offsets[MAX_SEQUENCES + 1], targets[MAX_SEQUENCES];
     int64_t rows, heads, attn, hidden, buckets, *times;
     fg_hstu_options options;
+    bool with_pos, with_time;
+    int64_t margin; // unused heads before those of each operand
     const double *q, *k, *v, *pos, *time, *d_out;
     double *out, *dq, *dk, *dv, *d_pos, *d_time;
 } Problem;
@@ -31,7 +33,9 @@ static void solve_pair(Problem *p, int64_t i, int64_t j, int64_t head) {
     int64_t place = j - i + p->options.max_seq_len - 1;
     double gap = fmax((double)llabs(p->times[i + 1] - p->times[j]), 1);
     int64_t bucket = (int64_t)fmin(log(gap) / 0.301, (double)p->buckets - 1);
-    double s = p->pos[place] + p->time[bucket], ds = 0, alpha = p->options.attn_alpha;
+    double s = 0, ds = 0, alpha = p->options.attn_alpha;
+    if (p->with_pos) s += p->pos[place];
+    if (p->with_time) s += p->time[bucket];
     for (int64_t c = 0; c < p->attn; c++) s += alpha * p->q[qi + c] * p->k[kj + c];
     double sigmoid = 1 / (1 + exp(-s)), weight = s * sigmoid / p->options.max_seq_len;
     for (int64_t c = 0; c < p->hidden; c++) {
@@ -56,22 +60,24 @@ static void solve(Problem *p) {
                     if (sees(p, n, i - p->offsets[n], j - p->offsets[n])) solve_pair(p, i, j, head);
 }
 
-static Problem random_problem(uint64_t state) {
-    static const int64_t sizes[] = {1, 8, 25, 32, 50, 64, 100, 129};
+// Sequences are up to 200 times `stretch` long, and their context besides.
+static Problem random_problem(uint64_t seed, int64_t attn, int64_t hidden, int stretch) {
     static const int64_t lengths[] = {0, 1, 15, 16, 17, 63, 64, 65, 130, 200};
-    Problem p = {.sequences = pick(&state, 1, MAX_SEQUENCES)};
+    uint64_t state = seed * 0x9E3779B97F4A7C15U;
+    Problem p = {.sequences = pick(&state, 1, MAX_SEQUENCES), .attn = attn, .hidden = hidden};
+    int longest = 211 * stretch;
     p.heads = pick(&state, 1, 2);
-    p.attn = sizes[pick(&state, 0, 7)];
-    p.hidden = sizes[pick(&state, 0, 7)];
+    p.margin = pick(&state, 0, 1);
     p.buckets = pick(&state, 2, 60);
-    p.options = (fg_hstu_options){211, 1 / sqrt((double)p.attn), pick(&state, 0, 2) == 0};
-    if (pick(&state, 0, 1)) p.options.max_attn_len = (int)pick(&state, 1, 90);
+    p.options = (fg_hstu_options){longest, 1 / sqrt((double)p.attn), pick(&state, 0, 2) == 0};
+    if (pick(&state, 0, 1)) p.options.max_attn_len = (int)pick(&state, 1, 90L * stretch);
     if (pick(&state, 0, 1)) p.options.contextual_seq_len = (int)pick(&state, 1, 70);
     p.options.sort_by_length = pick(&state, 0, 1);
     for (int64_t n = 0; n < p.sequences; n++) {
         int64_t free_tokens = lengths[pick(&state, n == 0 ? 2 : 0, 9)];
+        free_tokens *= pick(&state, 1, stretch);
         int64_t length = free_tokens ? free_tokens + p.options.contextual_seq_len : 0;
-        p.offsets[n + 1] = p.offsets[n] + (length < 211 ? length : 211);
+        p.offsets[n + 1] = p.offsets[n] + (length < longest ? length : longest);
         p.targets[n] = pick(&state, 0, 1) * pick(&state, 0, free_tokens * 2 / 3);
     }
     p.rows = p.offsets[p.sequences] + pick(&state, 0, 1) * 70;
@@ -81,39 +87,102 @@ static Problem random_problem(uint64_t state) {
     return p;
 }
 
-static fg_tensor operand(fg_context *fg, fg_shape shape, const double **values, double **gradient) {
-    fg_tensor x = fg_require_grad(exact_normal(fg, shape));
+static fg_tensor operand(fg_tensor x, const double **values, double **gradient) {
     *values = values_of(x);
     *gradient = test_memory(fg_count(x), sizeof **gradient);
     return x;
 }
 
-START_TEST(attention_follows_its_definition_at_random_shapes) {
-    fg_context *fg = open_backend(_i);
-    for (uint64_t seed = 1; seed <= 24; seed++) {
-        Problem p = random_problem(seed * 0x9E3779B97F4A7C15U);
-        fg_shape keys = fg_shape3(p.rows, p.heads, p.attn),
-                 values = fg_shape3(p.rows, p.heads, p.hidden);
-        fg_tensor q = operand(fg, keys, &p.q, &p.dq), k = operand(fg, keys, &p.k, &p.dk);
-        fg_tensor v = operand(fg, values, &p.v, &p.dv),
-                  d_out = operand(fg, values, &p.d_out, &p.out);
-        p.options.pos_bias = operand(fg, fg_shape1(421), &p.pos, &p.d_pos);
-        p.options.time_bias = operand(fg, fg_shape1(p.buckets), &p.time, &p.d_time);
-        fg_sequences sequences = {fg_offsets(fg, p.sequences, p.offsets),
-                                  fg_integers(fg, fg_shape1(p.sequences), p.targets),
-                                  fg_integers(fg, fg_shape1(p.rows), p.times + 1),
-                                  fg_integers(fg, fg_shape1(p.rows), p.times)};
-        fg_tensor out = fg_hstu_attention(q, k, v, sequences, p.options);
-        fg_backward_from(&out, &d_out, 1);
-        solve(&p);
+static fg_tensor heads_of(fg_context *fg, const Problem *p, int64_t size) {
+    fg_tensor wider = exact_normal(fg, fg_shape3(p->rows, p->margin + p->heads, size));
+    return fg_slice(wider, 1, p->margin, p->heads);
+}
+
+enum { Q, K, V, POS, TIME, OPERANDS, EVERY_GRADIENT = (1 << OPERANDS) - 1 };
+
+// `needed` has a bit for each operand that is to get a gradient. A second pass must double it.
+static void check_problem(fg_context *fg, Problem p, unsigned needed) {
+    static const char *const names[] = {"dq", "dk", "dv", "d_pos_bias", "d_time_bias"};
+    fg_tensor x[OPERANDS] = {
+        operand(heads_of(fg, &p, p.attn), &p.q, &p.dq),
+        operand(heads_of(fg, &p, p.attn), &p.k, &p.dk),
+        operand(heads_of(fg, &p, p.hidden), &p.v, &p.dv),
+        operand(exact_normal(fg, fg_shape1(2L * p.options.max_seq_len - 1)), &p.pos, &p.d_pos),
+        operand(exact_normal(fg, fg_shape1(p.buckets)), &p.time, &p.d_time)};
+    fg_tensor d_out = operand(heads_of(fg, &p, p.hidden), &p.d_out, &p.out);
+    const double *wanted[] = {p.dq, p.dk, p.dv, p.d_pos, p.d_time};
+    needed &= ~((p.with_pos ? 0U : 1U << POS) | (p.with_time ? 0U : 1U << TIME));
+    for (int i = 0; i < OPERANDS; i++)
+        if (needed >> i & 1) x[i] = fg_require_grad(x[i]);
+    if (p.with_pos) p.options.pos_bias = x[POS];
+    if (p.with_time) p.options.time_bias = x[TIME];
+    fg_sequences sequences = {fg_offsets(fg, p.sequences, p.offsets),
+                              fg_integers(fg, fg_shape1(p.sequences), p.targets),
+                              fg_integers(fg, fg_shape1(p.rows), p.times + 1),
+                              fg_integers(fg, fg_shape1(p.rows), p.times)};
+    solve(&p);
+    for (int passes = 1; passes <= 2; passes++) {
+        fg_tensor out = fg_hstu_attention(x[Q], x[K], x[V], sequences, p.options);
         expect_close("out", out, p.out);
-        expect_close("dq", fg_grad(q), p.dq);
-        expect_close("dk", fg_grad(k), p.dk);
-        expect_close("dv", fg_grad(v), p.dv);
-        expect_close("d_pos_bias", fg_grad(p.options.pos_bias), p.d_pos);
-        expect_close("d_time_bias", fg_grad(p.options.time_bias), p.d_time);
+        if (needed) fg_backward_from(&out, &d_out, 1);
+        for (int i = 0; i < OPERANDS; i++)
+            if (needed >> i & 1)
+                expect_close(names[i], fg_scale(fg_grad(x[i]), 1.0 / passes), wanted[i]);
     }
-    if (_i == CUDA_BF16) ck_assert_str_eq(fg_kernel_variant(fg, "hstu_backward"), "tensor cores");
+}
+
+static void expect_variant(const fg_context *fg, const char *kernel, const char *variant) {
+    ck_assert_pstr_eq(fg_kernel_variant(fg, kernel), variant);
+}
+
+START_TEST(attention_follows_its_definition_at_random_shapes) {
+    static const int64_t sizes[] = {1, 8, 25, 32, 50, 64, 100, 129};
+    fg_config config = config_for(_i);
+    if (_i == CUDA_BF16) config.gpu_level = "general";
+    fg_context *fg = open_with(config);
+    uint64_t state = 1;
+    for (uint64_t seed = 1; seed <= 24; seed++) {
+        int64_t attn = sizes[pick(&state, 0, 7)];
+        Problem p = random_problem(seed, attn, sizes[pick(&state, 0, 7)], 1);
+        p.with_pos = p.with_time = true;
+        check_problem(fg, p, EVERY_GRADIENT);
+    }
+    if (_i == CUDA_BF16) expect_variant(fg, "hstu_backward", "tensor cores");
+}
+
+START_TEST(the_short_schedule_follows_the_definition) {
+    static const int64_t sizes[] = {1, 8, 25, 32, 33, 50, 64};
+    fg_config config = config_for(CUDA_BF16);
+    uint64_t state = 2;
+    for (int deterministic = 0; deterministic <= 1; deterministic++) {
+        config.deterministic = deterministic;
+        fg_context *fg = open_with(config);
+        for (uint64_t seed = 1; seed <= 24; seed++) {
+            int64_t attn = sizes[pick(&state, 0, 6)];
+            Problem p = random_problem(seed, attn, sizes[pick(&state, 0, 6)], 1);
+            p.with_pos = seed % 4 > 0;
+            p.with_time = seed % 3 > 0;
+            check_problem(fg, p, seed <= 12 ? EVERY_GRADIENT : (unsigned)pick(&state, 1, 30));
+        }
+        expect_variant(fg, "hstu_short_backward", "whole sequences");
+        expect_variant(fg, "hstu_forward", NULL);
+        expect_variant(fg, "hstu_backward", NULL);
+    }
+}
+
+START_TEST(the_long_schedule_follows_the_definition) {
+    fg_context *fg = open_backend(CUDA_BF16);
+    for (uint64_t seed = 1; seed <= 24; seed++) {
+        int64_t size = seed % 2 ? 64 : 128;
+        Problem p = random_problem(seed, size, size, 3);
+        if (size == 64) p.rows += p.rows <= 256 ? 256 : 0;
+        p.times = test_memory(p.rows + 1, sizeof *p.times);
+        check_problem(fg, p, seed <= 12 ? EVERY_GRADIENT : 1 + seed / 2 % 6);
+    }
+    expect_variant(fg, "hstu_long_backward", "wgmma");
+    expect_variant(fg, "hstu_short_forward", NULL);
+    expect_variant(fg, "hstu_forward", NULL);
+    expect_variant(fg, "hstu_backward", NULL);
 }
 
 static fg_tensor ones(fg_context *fg, int64_t rows, int64_t heads, int64_t size) {
@@ -335,6 +404,8 @@ START_TEST(a_long_sequence_by_hand) {
 void ops_hstu_tests(Tests *tests) {
     add_on_backends(tests, a_long_sequence_by_hand);
     add_on_backends(tests, attention_follows_its_definition_at_random_shapes);
+    add_on_hopper(tests, the_short_schedule_follows_the_definition);
+    add_on_hopper(tests, the_long_schedule_follows_the_definition);
     add_on_backends(tests, the_divisor_is_the_models_not_the_batchs);
     add_on_backends(tests, masks_combine);
     add_on_backends(tests, bad_sequences_are_refused);

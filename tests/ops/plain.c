@@ -115,7 +115,7 @@ START_TEST(the_convolution_stops_at_each_sequence) {
     expect_exactly("y", fg_causal_conv(x, weight, fg_offsets(fg, 3, (int64_t[]){0, 4, 4, 6})),
                    (double[]){1, -2, 11, 24, 5, -14, 0});
     fg_causal_conv(x, weight, fg_integers(fg, fg_shape1(2), (int64_t[]){0, 8}));
-    expect_error(fg, "causal_conv: offsets[1] is 8, outside 0 to 7");
+    expect_error(fg, "causal_conv: seq_offsets[1] is 8, outside 0 to 7");
 }
 
 START_TEST(embedding_gradients_repeat) {

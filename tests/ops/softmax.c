@@ -10,13 +10,13 @@ START_TEST(one_row_by_hand) {
     fg_fill(fg_slice(bias, 0, 1, 1), log(3));
     bias = fg_require_grad(bias);
     fg_tensor loss =
-        fg_softmax_loss(x, table, bias, fg_integers(fg, fg_shape1(2), (int64_t[]){0, -1}));
+        fg_softmax_loss(x, table, fg_integers(fg, fg_shape1(2), (int64_t[]){0, -1}), bias);
     expect_close("loss", loss, (double[]){log(4)});
     fg_backward(fg_scale(loss, 4));
     expect_close("dx", fg_grad(x), (double[]){-18, 9, 0, 0});
     expect_close("d_table", fg_grad(table), (double[]){-3, -6, 3, 6});
     expect_close("d_bias", fg_grad(bias), (double[]){-3, 3});
-    fg_softmax_loss(x, table, bias, fg_integers(fg, fg_shape1(2), (int64_t[]){0, 2}));
+    fg_softmax_loss(x, table, fg_integers(fg, fg_shape1(2), (int64_t[]){0, 2}), bias);
     expect_error(fg, "softmax_loss: targets[1] is 2, outside -1 to 1");
 }
 
@@ -25,15 +25,18 @@ typedef struct {
 } Problem;
 
 // Half of the targets are among the first three items, and a few rows have none.
-static Problem drawn(fg_context *fg, int64_t rows, int64_t items) {
-    enum { DIM = 8 };
+static Problem drawn_with(fg_context *fg, int64_t rows, int64_t items, int64_t dim) {
     uint64_t state = 5;
     int64_t *targets = test_memory(rows, sizeof *targets);
     for (int64_t row = 0; row < rows; row++)
         targets[row] = row % 2 ? pick(&state, -1, 2) : pick(&state, 0, items - 1);
-    return (Problem){fg_require_grad(fg_scale(exact_normal(fg, fg_shape2(rows, DIM)), 0.25)),
-                     fg_require_grad(exact_normal(fg, fg_shape2(items, DIM))),
+    return (Problem){fg_require_grad(fg_scale(exact_normal(fg, fg_shape2(rows, dim)), 0.25)),
+                     fg_require_grad(exact_normal(fg, fg_shape2(items, dim))),
                      fg_integers(fg, fg_shape1(rows), targets)};
+}
+
+static Problem drawn(fg_context *fg, int64_t rows, int64_t items) {
+    return drawn_with(fg, rows, items, 8);
 }
 
 static void expect_plain_ops_agree(Problem p, fg_tensor loss) {
@@ -51,15 +54,60 @@ static void expect_plain_ops_agree(Problem p, fg_tensor loss) {
 
 START_TEST(blocks_of_rows_add_up_to_the_plain_loss) {
     Problem p = drawn(open_backend(_i), 500, 1500);
-    expect_plain_ops_agree(p, fg_softmax_loss(p.x, p.table, fg_absent(), p.targets));
+    expect_plain_ops_agree(p, fg_softmax_loss(p.x, p.table, p.targets, fg_absent()));
 }
 
 START_TEST(logits_are_never_all_in_memory) {
     enum { ROWS = 4000, ITEMS = 1000 };
     fg_context *fg = open_backend(CPU_F32);
     Problem p = drawn(fg, ROWS, ITEMS);
-    fg_backward(fg_softmax_loss(p.x, p.table, fg_absent(), p.targets));
+    fg_backward(fg_softmax_loss(p.x, p.table, p.targets, fg_absent()));
     ck_assert_uint_lt(fg_memory_use(fg).peak, sizeof(float) * ROWS * ITEMS / 4);
+}
+
+static fg_tensor fused_loss(Problem p) {
+    fg_tensor loss = fg_softmax_loss(p.x, p.table, p.targets, fg_absent());
+    ck_assert_pstr_eq(fg_kernel_variant(p.x.context, "fused_softmax"), "hopper");
+    return loss;
+}
+
+// The last has enough classes to fill the GPU without splitting the rows.
+START_TEST(the_fused_kernel_takes_ragged_edges) {
+    static const int64_t shapes[][3] = {
+        {2049, 515, 128}, {2200, 3, 64}, {2048, 128, 72}, {2111, 8500, 8}};
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+        Problem p = drawn_with(open_backend(CUDA_BF16), shapes[i][0], shapes[i][1], shapes[i][2]);
+        expect_plain_ops_agree(p, fused_loss(p));
+    }
+}
+
+START_TEST(the_fused_kernel_takes_views_and_huge_logits) {
+    fg_context *fg = open_backend(CUDA_BF16);
+    Problem p = drawn_with(fg, 2100, 300, 64);
+    p.x = fg_require_grad(fg_slice(fg_scale(fg_detach(p.x), 256), 1, 8, 40));
+    p.table = fg_require_grad(fg_slice(fg_scale(fg_detach(p.table), 1), 1, 16, 40));
+    expect_plain_ops_agree(p, fused_loss(p));
+}
+
+// Each row's logits are 16 for its target and 0 for the other class, whose chance is about 1e-7.
+START_TEST(the_fused_kernel_keeps_a_small_slope_with_either_gradient_alone) {
+    enum { ROWS = 2048, DIM = 8 };
+    double chance = 1 / (1 + exp(16));
+    for (int on_table = 0; on_table < 2; on_table++) {
+        fg_context *fg = open_backend(CUDA_BF16);
+        Problem p = {fg_full(fg, FG_BF16, fg_shape2(ROWS, DIM), 2),
+                     fg_full(fg, FG_BF16, fg_shape2(2, DIM), 0),
+                     fg_full(fg, FG_I64, fg_shape1(ROWS), 0)};
+        fg_fill(fg_slice(p.table, 0, 0, 1), 1);
+        fg_tensor *leaf = on_table ? &p.table : &p.x;
+        *leaf = fg_require_grad(*leaf);
+        fg_backward(fused_loss(p));
+        double wanted = -chance * (on_table ? 2 : 1.0 / ROWS);
+        ck_assert_double_eq_tol(values_of(fg_grad(*leaf))[0] / wanted, 1, tolerance_of(fg));
+        fg_fill(fg_slice(p.targets, 0, 70, 1), 2);
+        fg_softmax_loss(p.x, p.table, p.targets, fg_absent());
+        expect_error(fg, "softmax_loss: targets[70] is 2, outside -1 to 1");
+    }
 }
 
 static fg_tensor shared_loss(Problem p, fg_candidates c) {
@@ -104,7 +152,7 @@ START_TEST(negatives_come_as_often_as_their_bias_says) {
 START_TEST(corrected_negatives_estimate_the_full_loss) {
     fg_context *fg = open_backend(_i);
     Problem p = drawn(fg, 60, 40);
-    double full = fg_item(fg_softmax_loss(p.x, p.table, fg_absent(), p.targets));
+    double full = fg_item(fg_softmax_loss(p.x, p.table, p.targets, fg_absent()));
     fg_candidates c = fg_draw_candidates(p.targets, 40, 10000);
     ck_assert_double_eq_tol(fg_item(shared_loss(p, c)), full, 0.02);
 }
@@ -113,6 +161,9 @@ void ops_softmax_tests(Tests *tests) {
     add_on_backends(tests, one_row_by_hand);
     add_on_backends(tests, blocks_of_rows_add_up_to_the_plain_loss);
     add_on_cpu(tests, logits_are_never_all_in_memory);
+    add_on_hopper(tests, the_fused_kernel_takes_ragged_edges);
+    add_on_hopper(tests, the_fused_kernel_takes_views_and_huge_logits);
+    add_on_hopper(tests, the_fused_kernel_keeps_a_small_slope_with_either_gradient_alone);
     add_on_backends(tests, with_every_item_as_a_negative_it_is_the_full_loss);
     add_on_backends(tests, negatives_come_as_often_as_their_bias_says);
     add_on_backends(tests, corrected_negatives_estimate_the_full_loss);

@@ -115,6 +115,17 @@ START_TEST(host_data_is_refused_during_a_capture) {
     expect_error(fg, "fg_read: not possible while a graph is captured");
 }
 
+static void go_backward(void *loss) {
+    fg_backward(*(const fg_tensor *)loss);
+}
+
+START_TEST(backward_cannot_be_captured_without_its_forward) {
+    fg_context *fg = open_backend(_i);
+    fg_tensor loss = fg_sum(fg_require_grad(fg_normal(fg, fg_shape1(3), 1)));
+    ck_assert_ptr_null(fg_capture(fg, go_backward, &loss));
+    expect_error(fg, "backward: sum ran before the capture");
+}
+
 START_TEST(bad_offsets_in_a_replay_are_reported) {
     Step s = make_step(_i);
     fg_graph *graph = fg_capture(s.fg, run_step, &s);
@@ -129,5 +140,6 @@ void runtime_graph_tests(Tests *tests) {
     add_on_backends(tests, a_graph_keeps_its_memory_to_itself);
     add_on_cpu(tests, a_replay_counts_as_overwriting);
     add_on_backends(tests, host_data_is_refused_during_a_capture);
+    add_on_backends(tests, backward_cannot_be_captured_without_its_forward);
     add_on_backends(tests, bad_offsets_in_a_replay_are_reported);
 }

@@ -49,7 +49,7 @@ static void train_briefly(fg_context *fg) {
     fg_trainer *trainer = fg_trainer_new(
         model, &data, (fg_train_options){.max_len = 3, .epochs = 1, .adamw.max_norm = 1});
     while (fg_train_step(trainer)) continue;
-    fg_test(trainer);
+    fg_trainer_test(trainer);
     fg_parameters_save(model.parameters, test_path("weights"), NULL, 0);
     fg_archive *archive = fg_archive_open(fg, test_path("weights"));
     fg_parameters_load(model.parameters, archive);

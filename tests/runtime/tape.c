@@ -119,6 +119,17 @@ START_TEST(backward_needs_one_element) {
     expect_error(fg, "an output of shape [2]");
 }
 
+static void keep_past_the_last_slot(fg_node *node) {
+    ck_assert_ptr_null(fg_kept(node, FG_MAX_KEPT, FG_F32, 1, 1).data);
+}
+
+START_TEST(a_slot_that_does_not_exist_is_refused) {
+    static const fg_op greedy = {"greedy", {{"x", "N"}}, .forward = keep_past_the_last_slot};
+    fg_context *fg = open_backend(CPU_F32);
+    fg_apply(&greedy, &(fg_call){{fg_normal(fg, fg_shape1(1), 1)}});
+    expect_error(fg, "greedy: fg_kept's slot is");
+}
+
 START_TEST(no_kernel_runs_for_a_gradient_that_nobody_needs) {
     fg_context *fg = open_backend(_i);
     fg_tensor table = fg_normal(fg, fg_shape2(5, 3), 1);
@@ -155,9 +166,21 @@ START_TEST(a_gradient_may_be_a_cotangent_of_the_pass_that_adds_to_it) {
     expect_exactly("dx", dx, (double[]){6});
 }
 
+START_TEST(outputs_without_a_cotangent_are_left_out) {
+    fg_context *fg = open_backend(CPU_F64);
+    fg_tensor x = leaf_of(fg, fg_shape1(1), (double[]){1});
+    fg_tensor outputs[3] = {fg_absent(), fg_scale(x, 2), fg_scale(x, 3)};
+    fg_tensor cotangents[3] = {[2] = tensor_of(fg, fg_shape1(1), (double[]){5})};
+    ck_assert(fg_backward_from(outputs, cotangents, 3));
+    expect_exactly("dx", fg_grad(x), (double[]){15});
+    ck_assert(!fg_backward_from(outputs + 1, cotangents, 1));
+    expect_error(fg, "no output has a cotangent");
+}
+
 void runtime_tape_tests(Tests *tests) {
     add_on_backends(tests, a_value_used_twice_accumulates);
     add_on_cpu(tests, the_tape_grows);
+    add_on_cpu(tests, outputs_without_a_cotangent_are_left_out);
     add_on_backends(tests, a_cotangent_is_copied_only_to_be_added_to);
     add_on_backends(tests, a_gradient_may_be_a_cotangent_of_the_pass_that_adds_to_it);
     add_on_backends(tests, gradients_of_views_land_in_their_source);
@@ -169,4 +192,5 @@ void runtime_tape_tests(Tests *tests) {
     add_on_cpu(tests, overwriting_a_saved_tensor_is_an_error);
     add_on_cpu(tests, backward_needs_one_element);
     add_on_backends(tests, no_kernel_runs_for_a_gradient_that_nobody_needs);
+    add_on_cpu(tests, a_slot_that_does_not_exist_is_refused);
 }

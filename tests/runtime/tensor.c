@@ -143,6 +143,22 @@ START_TEST(a_bad_configuration_is_named) {
     expect_error(fg, "no cpu_level 'mmx'");
 }
 
+static fg_context *open_at(int backend, const char *gpu_level) {
+    fg_config config = config_for(backend);
+    config.gpu_level = gpu_level;
+    return open_with(config);
+}
+
+START_TEST(a_gpu_level_is_one_that_the_device_has) {
+    expect_error(open_at(_i, "volta"), "has no gpu_level 'volta'");
+    ck_assert_str_eq(fg_config_of(open_at(_i, "general")).gpu_level, "general");
+    if (_i < CUDA_F32) expect_error(open_at(_i, "hopper"), "has no gpu_level 'hopper'");
+}
+
+START_TEST(hopper_is_the_default_level_where_it_runs) {
+    ck_assert_str_eq(fg_config_of(open_at(CUDA_BF16, NULL)).gpu_level, "hopper");
+}
+
 typedef struct {
     fg_context *fg;
     double result;
@@ -176,5 +192,7 @@ void runtime_tensor_tests(Tests *tests) {
     add_on_backends(tests, the_first_error_sticks);
     add_on_cpu(tests, misuse_is_named);
     add_on_cpu(tests, a_bad_configuration_is_named);
+    add_on_backends(tests, a_gpu_level_is_one_that_the_device_has);
+    add_on_hopper(tests, hopper_is_the_default_level_where_it_runs);
     add_on_backends(tests, contexts_on_two_threads_are_independent);
 }

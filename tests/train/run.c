@@ -213,7 +213,7 @@ static fg_history before_last(const fg_data *data, int64_t user) {
     for (int i = 0; i < LENGTH; i++)
         items[i] = data->item_ids[data->event_items[user * LENGTH + i]];
     const int64_t *times = data->event_times + user * LENGTH;
-    return (fg_history){items, LENGTH - 1, times, times[LENGTH - 1]};
+    return (fg_history){items, LENGTH - 1, times, &times[LENGTH - 1]};
 }
 
 START_TEST(recommendations_rank_as_the_test_does) {
@@ -236,6 +236,21 @@ START_TEST(recommendations_rank_as_the_test_does) {
         ck_assert_double_eq_tol(
             mrr, fg_test_model(saved->model, data, saved->settings.training).mrr, 1e-12);
     }
+}
+
+// Only the differences between times count.
+START_TEST(a_request_at_time_zero_is_like_any_other) {
+    Run run = finish(open_run(CPU_F32, "run", small(2), FG_RUN_NEW));
+    const fg_saved_model *saved = fg_load_model(run.fg, test_path("run"));
+    const int64_t early[] = {-9000, -5000, 0}, late[] = {1000, 5000, 10000};
+    fg_history histories[] = {{saved->item_ids, 2, early, &early[2]},
+                              {saved->item_ids, 2, late, &late[2]},
+                              {saved->item_ids, 2, early}};
+    fg_pick picks[3];
+    for (int i = 0; i < 3; i++)
+        ck_assert(fg_recommend(saved, &histories[i], 1, (fg_recommend_options){1}, &picks[i]));
+    ck_assert_double_eq(picks[0].score, picks[1].score);
+    ck_assert_double_ne(picks[0].score, picks[2].score);
 }
 
 START_TEST(unknown_items_are_skipped_and_candidates_obeyed) {
@@ -311,6 +326,7 @@ void train_run_tests(Tests *tests) {
     add_on_backends(tests, nan_leaves_the_last_good_weights);
     add_on_backends(tests, a_model_loads_on_another_backend);
     add_on_backends(tests, recommendations_rank_as_the_test_does);
+    add_on_cpu(tests, a_request_at_time_zero_is_like_any_other);
     add_on_cpu(tests, unknown_items_are_skipped_and_candidates_obeyed);
     add_on_cpu(tests, each_allocation_may_fail_in_loading_and_recommending);
     add_on_cpu(tests, format_1_still_loads_and_resumes);

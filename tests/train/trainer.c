@@ -58,7 +58,7 @@ START_TEST(graphs_and_evaluation_change_no_weight) {
     fg_train_options options = {FG_SPLIT_LAST};
     Run plain = finish(start(_i, &h.data, options)), evaluated = start(_i, &h.data, options);
     ck_assert(!same_bits(evaluated.weights, plain.weights));
-    while (fg_train_step(evaluated.trainer)) fg_test(evaluated.trainer);
+    while (fg_train_step(evaluated.trainer)) fg_trainer_test(evaluated.trainer);
     ck_assert(same_bits(evaluated.weights, plain.weights));
     options.no_graphs = true;
     ck_assert(same_bits(finish(start(_i, &h.data, options)).weights, plain.weights));
@@ -113,7 +113,7 @@ START_TEST(the_best_validated_epoch_is_kept) {
     ck_assert_int_eq(fg_trainer_progress(run.trainer).chosen_epoch, options.epochs);
     Run stopped = finish(start(_i, &h.data, options));
     ck_assert(same_bits(run.weights, stopped.weights));
-    ck_assert_double_eq(fg_test(run.trainer).mrr, fg_test(stopped.trainer).mrr);
+    ck_assert_double_eq(fg_trainer_test(run.trainer).mrr, fg_trainer_test(stopped.trainer).mrr);
 }
 
 START_TEST(events_after_the_cut_never_reach_training) {
@@ -127,7 +127,7 @@ START_TEST(events_after_the_cut_never_reach_training) {
     ck_assert(same_bits(a.weights, b.weights));
     ck_assert(fg_trainer_progress(a.trainer).validation.mrr ==
               fg_trainer_progress(b.trainer).validation.mrr);
-    ck_assert(fg_test(a.trainer).mrr != fg_test(b.trainer).mrr);
+    ck_assert(fg_trainer_test(a.trainer).mrr != fg_trainer_test(b.trainer).mrr);
 }
 
 START_TEST(training_stops_when_patience_runs_out) {
@@ -271,7 +271,7 @@ static void expect_to_beat_markov(int backend, fg_loss_kind loss) {
                                .loss = loss, .sparse = loss == FG_SHARED_SOFTMAX});
     fg_train_options options = {FG_SPLIT_LAST, .epochs = 16, .adamw.learning_rate = 0.01};
     Run run = finish((Run){fg, fg_trainer_new(model, data, options)});
-    ck_assert_double_gt(fg_test(run.trainer).hr,
+    ck_assert_double_gt(fg_trainer_test(run.trainer).hr,
                         1.5 * fg_test_baselines(fg, data, options).markov.hr);
 }
 

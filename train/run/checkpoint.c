@@ -129,7 +129,7 @@ static void restore_place(fg_trainer *t, const char *path, json_t *about) {
     t->progress.step = step;
     t->epoch_start = fg_now() - seconds;
     fg_set_random_state(t->fg, (uint64_t)random_state);
-    fg_shuffle_batches(&t->batches, t->progress.epoch);
+    fg_shuffle_batches(&t->batches, t->progress.epoch, step);
 }
 
 void fg_restore_checkpoint(fg_run *run) {

@@ -1,6 +1,7 @@
 // When a run saves, and in what order. Each file is replaced whole, the checkpoint first: whenever
 // the process dies, the checkpoint can make all the others again.
 #include "run.h"
+#include "train/checks.h"
 #include "train/metrics.h"
 
 enum { TRAINING_PER_SAVING = 20 }; // in time
@@ -33,10 +34,10 @@ fg_run *fg_run_open(fg_context *fg, const char *folder, const fg_data *data,
     if (!run || !fg_check_data(fg, data)) return NULL;
     if (settings.model.time_bias && !data->event_times)
         fg_fail(fg, "the model has a time bias, but the data has no times");
+    settings.model = fg_recommender_defaults(settings.model);
     settings.model.items = data->items;
     settings.training.max_len = settings.model.max_len;
     fg_settle_training(fg, &settings.training);
-    settings.model.max_len = settings.training.max_len;
     run->fg = fg;
     run->trainer = fg_trainer_new(fg_recommender(fg, settings.model), data, settings.training);
     if (!run->trainer || !folder) return run->trainer ? run : NULL;
@@ -50,7 +51,8 @@ static void conclude(fg_run *run) {
     fg_trainer *t = run->trainer;
     save_all(run);
     fg_conclude(t);
-    run->results = (fg_results){fg_test(t), fg_baselines_on(run->fg, &t->split, &t->split.test)};
+    run->results =
+        (fg_results){fg_trainer_test(t), fg_baselines_on(run->fg, &t->split, &t->split.test)};
     if (!run->folder.path) return;
     fg_save_log(run);
     fg_save_chart(run);
@@ -58,9 +60,10 @@ static void conclude(fg_run *run) {
 
 bool fg_run_step(fg_run *run) {
     if (!run || run->trainer->concluded) return false;
-    if (!fg_advance(run->trainer))
+    if (!fg_has_work(run->trainer))
         conclude(run);
-    else if (run->trainer->progress.step == 0 && fg_now() >= run->next_save)
+    else if (fg_advance(run->trainer) && run->trainer->progress.step == 0 &&
+             fg_now() >= run->next_save)
         save_all(run);
     return !run->trainer->concluded && !fg_error(run->fg);
 }

@@ -1,0 +1,21 @@
+// The rows after the last sequence belong to no chunk, yet an output or a gradient must be zero
+// there.
+#ifndef KERNELS_CUDA_CHUNKS_CUH
+#define KERNELS_CUDA_CHUNKS_CUH
+
+#include "kernels/chunks.h"
+#include "real.cuh"
+
+namespace {
+
+// By the whole grid.
+template <class T = real>
+__device__ void zero_spare_rows(const Chunking &c, fg_rows rows, int64_t width) {
+    int64_t used = used_rows(&c);
+    for_each_element(rows.data ? c.rows - used : 0, width,
+                     [&](int64_t row, int64_t column) { put<T>(rows, used + row, column, 0); });
+}
+
+} // namespace
+
+#endif

@@ -1,0 +1,44 @@
+// The delta rule as Hopper runs it: two kernels each way, on chunks of 64. The numbers are the
+// equations of docs/derivations/kda.md, and the names are delta.h's. One matrix N stands for the
+// inverse, and does the same work in both directions:
+//
+//   prepare     P and M,  N = (I + M beta)^-1 M,  and q_in, k_in, k_out                      (6.27)
+//   scan        x = v - k_in h,  y = x - N beta x,  u = beta y                               (6.28)
+//               o = q_in h + P u,  then  h <- exp(G_end) h + k_out^T u
+//   scan back   du = k_out dh + P^T d_o,  r = du - N^T beta du,  dv = beta r                 (6.28)
+//               dh <- exp(G_end) dh + q_in^T d_o - k_in^T dv
+//   gradients   dq, dk, dg and d_beta, from d_o, y, r, h and dh                              (6.26)
+#ifndef KERNELS_DELTA_HOPPER_H
+#define KERNELS_DELTA_HOPPER_H
+
+#include "delta.h"
+
+// A head's values are taken in slabs, whose states do not depend on each other.
+enum { DELTA_SLAB = 64, DELTA_HOPPER_MAX_KEY = 128 };
+
+// For each chunk and value head. Whatever multiplies a whole row is kept here and not applied to
+// the row; so under one gate for each head, q_in, k_in and k_out need no memory: they are q, k and
+// k.
+typedef struct {
+    float q_in[DELTA_MAX_CHUNK], k_in[DELTA_MAX_CHUNK], k_out[DELTA_MAX_CHUNK];
+    float beta[DELTA_MAX_CHUNK];
+    float q_unit[DELTA_MAX_CHUNK], k_unit[DELTA_MAX_CHUNK]; // f of (6.24), or 1
+    float gate[DELTA_MAX_CHUNK];                            // G, if the head has one gate
+    float decay[DELTA_HOPPER_MAX_KEY];                      // exp(G_end)
+} DeltaFactors;
+
+// "delta_prepare", "delta_walk", "delta_walk_backward" and "delta_gradients".
+typedef struct {
+    DeltaCall call;
+    DeltaFactors *factors;
+    fg_rows q_in, k_in, k_out; // but for their factors; absent if a head has one gate
+    fg_rows pn;                // P, and above its diagonal N^T; a chunk wide for each value head
+    fg_rows y, r;              // y and h are absent if there will be no backward
+    fg_rows h, dh;             // transposed: [chunks * value_heads * value_dim, key_dim]
+    // Too few sequences to fill the GPU are each cut into parts. A part's effect on the state that
+    // enters it is affine, so a first walk sums each part up, and a second can start anywhere.
+    int64_t parts;
+    fg_rows summaries; // [sequences * parts * value_heads * (value_dim + key_dim), key_dim]
+} DeltaHopperArgs;
+
+#endif

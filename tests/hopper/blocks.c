@@ -1,0 +1,177 @@
+// Hopper's kernels for swiglu and lite_mla, against the general ones in f32, which those ops' own
+// suites hold to their definitions.
+#include "tests/support.h"
+
+enum { EVERY_INPUT = -1 };
+
+typedef struct {
+    const char *op, *kernel, *words;
+} Case;
+
+typedef struct {
+    int64_t margin; // columns of NaN on each side of every matrix
+    int wanted;     // the one input that needs a gradient, or EVERY_INPUT
+    int64_t offset; // misaligns dy and the gradients
+} Layout;
+
+// Sizes end within a tile. The third and the last of swiglu's give a block several tiles in turn.
+static const Case cases[] = {
+    {"swiglu", "swiglu_product", "...=300 D=72 O=136 F=328 w1 w2 b1 b2 b3"},
+    {"swiglu", "swiglu_product", "...=1 D=256 O=8 F=8 G=16 w12=-0.1:0.1 b2"},
+    {"swiglu", "swiglu_product", "...=2400 D=264 O=328 F=2056 G=4112 w12=-0.1:0.1 b12"},
+    {"swiglu", "swiglu_narrow", "...=1 D=8 O=8 F=8 w1 w2 b1 b3"},
+    {"swiglu", "swiglu_narrow", "...=3x43 D=64 O=64 F=128 G=256 w12=-0.2:0.2"},
+    {"swiglu", "swiglu_narrow", "...=700 D=56 O=64 F=1024 w1=-0.2:0.2 w2 b2"},
+    {"swiglu", "swiglu_narrow", "...=9000 D=40 O=24 F=456 G=912 w12=-0.3:0.3 b12 b3"},
+    {"lite_mla", "lite_mla_plain",
+     "...=2x300 C=128 W=384 num_heads=2 qkv_weight=-0.2:0.2 proj_bias"},
+    {"lite_mla", "lite_mla_plain", "...=1x4500 C=32 W=96 num_heads=1 qkv_weight=-0.3:0.3"},
+    {"lite_mla", "lite_mla_plain",
+     "...=1000 C=96 W=288 num_heads=3 qkv_weight=-0.2:0.2 qkv_bias proj_bias "
+     "seq_offsets=0,0,1,65,65,321,578,930"},
+    {"lite_mla", "lite_mla_plain",
+     "...=400 C=80 W=240 num_heads=5 eps=0.25 qkv_weight=-0.2:0.2 seq_offsets=0,63,400,400"},
+};
+
+enum { CASES = sizeof cases / sizeof *cases, FIRST_NARROW = 3 };
+
+static bool is_float(fg_tensor x) {
+    return !fg_is_absent(x) && fg_is_float(fg_dtype_of(x));
+}
+
+// Dense, but `offset` elements past an aligned address.
+static fg_tensor shifted(fg_tensor x, int64_t offset) {
+    fg_tensor room = fg_full(x.context, FG_BF16, fg_shape1(fg_count(x) + offset), NAN);
+    fg_block block = {(uint16_t *)fg_block_of(room).data + offset};
+    fg_tensor moved = fg_adopt(x.context, block, FG_BF16, fg_shape_of(x), 0, 0);
+    fg_copy(moved, x);
+    return moved;
+}
+
+// The view is aligned whatever the offset, but its gradient is only if that is 0.
+static fg_tensor with_margin(fg_tensor x, Layout layout) {
+    fg_shape shape = fg_shape_of(x);
+    int64_t width = shape.size[shape.rank - 1];
+    shape.size[shape.rank - 1] += 2 * layout.margin;
+    fg_tensor padded = shifted(fg_full(x.context, FG_BF16, shape, NAN), layout.offset);
+    fg_tensor view = fg_slice(padded, -1, layout.margin - layout.offset, width);
+    fg_copy(view, x);
+    return view;
+}
+
+static void expect_like(const Case *c, const char *name, fg_tensor got, fg_tensor wanted) {
+    fg_comparison result = fg_compare(name, got, wanted, (fg_compare_options){0});
+    ck_assert_msg(result.passed, "%s: %s", c->words, result.diagnosis.text);
+}
+
+static void expect_tuned(const fg_context *fg, const Case *c, const char *direction) {
+    char name[64];
+    snprintf(name, sizeof name, "%s_%s", c->kernel, direction);
+    ck_assert_pstr_eq(fg_kernel_variant(fg, name), "hopper");
+}
+
+// The first pass overwrites the gradients, and the second adds to them.
+static void check_case(const Case *c, Layout layout) {
+    fg_context *fg = open_backend(CUDA_BF16);
+    const fg_op *op = fg_find_op(c->op);
+    fg_call call = fg_example(fg, op, c->words), wide = call;
+    for (int i = 0; i < FG_MAX_INPUTS; i++) {
+        if (!is_float(call.inputs[i])) continue;
+        call.inputs[i] = with_margin(fg_detach(call.inputs[i]), layout);
+        wide.inputs[i] = fg_require_grad(fg_cast(call.inputs[i], FG_F32));
+        if (layout.wanted == EVERY_INPUT || layout.wanted == i)
+            call.inputs[i] = fg_require_grad(call.inputs[i]);
+    }
+    for (int pass = 0; pass < 2; pass++) {
+        fg_tensor y = fg_apply(op, &call).at[0], dy = shifted(fg_example_like(y), layout.offset);
+        fg_backward_from(&y, &dy, 1);
+        fg_tensor wide_y = fg_apply(op, &wide).at[0], wide_dy = fg_cast(dy, FG_F32);
+        fg_backward_from(&wide_y, &wide_dy, 1);
+        expect_like(c, "y", y, wide_y);
+        for (int i = 0; i < FG_MAX_INPUTS; i++)
+            if (is_float(call.inputs[i]) && (layout.wanted == EVERY_INPUT || layout.wanted == i))
+                expect_like(c, op->inputs[i].name, fg_grad(call.inputs[i]),
+                            fg_grad(wide.inputs[i]));
+    }
+    expect_tuned(fg, c, "forward");
+    expect_tuned(fg, c, "backward");
+}
+
+START_TEST(they_agree_on_dense_and_strided_inputs) {
+    for (int i = 0; i < CASES; i++) {
+        check_case(&cases[i], (Layout){0, EVERY_INPUT});
+        check_case(&cases[i], (Layout){8, EVERY_INPUT});
+    }
+}
+
+START_TEST(one_gradient_can_be_had_alone) {
+    static const struct {
+        int which;
+        const char *input;
+    } choices[] = {{0, "x"},
+                   {0, "b2"},
+                   {FIRST_NARROW, "x"},
+                   {FIRST_NARROW, "w2"},
+                   {FIRST_NARROW, "b3"},
+                   {CASES - 2, "x"},
+                   {CASES - 2, "qkv_bias"}};
+    for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
+        const Case *c = &cases[choices[i].which];
+        check_case(c, (Layout){.wanted = fg_find_input(fg_find_op(c->op), choices[i].input)});
+    }
+}
+
+START_TEST(a_narrow_block_takes_misaligned_gradients) {
+    check_case(&cases[FIRST_NARROW + 1], (Layout){8, EVERY_INPUT, 1});
+}
+
+static size_t bytes_kept(const char *words, bool with_gradients) {
+    fg_context *fg = open_backend(CUDA_BF16);
+    const fg_op *op = fg_find_op("swiglu");
+    fg_call call = fg_example(fg, op, words);
+    for (int i = 0; i < FG_MAX_INPUTS && !with_gradients; i++)
+        if (is_float(call.inputs[i])) call.inputs[i] = fg_detach(call.inputs[i]);
+    size_t before = fg_memory_use(fg).live;
+    fg_reset_peak(fg);
+    fg_apply(op, &call);
+    return fg_memory_use(fg).peak - before;
+}
+
+START_TEST(swiglu_stores_no_more_than_it_must) {
+    ck_assert_uint_eq(bytes_kept("...=100 D=64 O=64 F=256 w1 w2", true), 2UL * 100 * 64);
+    ck_assert_uint_eq(bytes_kept("...=100 D=128 O=64 F=256 w1 w2", false), 2UL * 100 * (64 + 256));
+}
+
+// y is also the same when no gradient is wanted.
+START_TEST(runs_repeat_to_the_bit) {
+    fg_context *fg = open_backend(CUDA_BF16);
+    for (const Case *c = cases; c < cases + CASES; c++) {
+        const fg_op *op = fg_find_op(c->op);
+        fg_call calls[2] = {fg_example(fg, op, c->words)};
+        fg_tensor dy = fg_absent(), y[2];
+        for (int i = 0; i < FG_MAX_INPUTS; i++)
+            calls[1].inputs[i] =
+                is_float(calls[0].inputs[i]) ? fg_detach(calls[0].inputs[i]) : calls[0].inputs[i];
+        memcpy(calls[1].options, calls[0].options, sizeof calls[0].options);
+        fg_tensor without_gradients = fg_apply(op, &calls[1]).at[0];
+        for (int run = 0; run < 2; run++) {
+            for (fg_tensor *x = calls[run].inputs; x < calls[run].inputs + FG_MAX_INPUTS; x++)
+                if (is_float(*x)) *x = fg_require_grad(fg_cast(fg_detach(*x), FG_BF16));
+            y[run] = fg_apply(op, &calls[run]).at[0];
+            if (run == 0) dy = fg_example_like(y[0]);
+            fg_backward_from(&y[run], &dy, 1);
+        }
+        ck_assert(same_bits(y[0], y[1]) && same_bits(y[0], without_gradients));
+        for (int i = 0; i < FG_MAX_INPUTS; i++)
+            if (is_float(calls[0].inputs[i]))
+                ck_assert(same_bits(fg_grad(calls[0].inputs[i]), fg_grad(calls[1].inputs[i])));
+    }
+}
+
+void hopper_blocks_tests(Tests *tests) {
+    add_on_hopper(tests, they_agree_on_dense_and_strided_inputs);
+    add_on_hopper(tests, one_gradient_can_be_had_alone);
+    add_on_hopper(tests, a_narrow_block_takes_misaligned_gradients);
+    add_on_hopper(tests, swiglu_stores_no_more_than_it_must);
+    add_on_hopper(tests, runs_repeat_to_the_bit);
+}

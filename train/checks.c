@@ -1,0 +1,41 @@
+#include "checks.h"
+#include <inttypes.h>
+
+bool fg_check_data(fg_context *fg, const fg_data *data) {
+    if (!data || !data->user_starts || !data->event_items || data->users < 1 || data->items < 1)
+        return fg_fail(fg, "data: it needs users, items and events");
+    const int64_t *starts = data->user_starts;
+    for (int64_t user = 0; user <= data->users; user++)
+        if ((user == 0 ? starts[0] != 0 : starts[user] < starts[user - 1]) ||
+            (user == data->users && starts[user] != data->events))
+            return fg_fail(fg,
+                           "data: user_starts[%" PRId64 "] is %" PRId64 ", but they must rise "
+                           "from 0 to %" PRId64,
+                           user, starts[user], data->events);
+    for (int64_t event = 0; event < data->events; event++)
+        if (data->event_items[event] < 0 || data->event_items[event] >= data->items)
+            return fg_fail(fg,
+                           "data: event_items[%" PRId64 "] is %" PRId64 ", outside 0 to %" PRId64,
+                           event, data->event_items[event], data->items - 1);
+    return !fg_error(fg);
+}
+
+bool fg_settle_training(fg_context *fg, fg_train_options *options) {
+    if (options->max_len == 0) options->max_len = 200;
+    if (options->batch == 0) options->batch = 128;
+    if (options->epochs == 0) options->epochs = 101;
+    if (options->test_share == 0) options->test_share = 0.1;
+    if ((unsigned)options->split > FG_SPLIT_TIME)
+        return fg_fail(fg, "unknown split %d", options->split);
+    if ((unsigned)options->decay > FG_DECAY_COSINE)
+        return fg_fail(fg, "trainer: unknown decay %d", options->decay);
+    if (options->warmup < 0)
+        return fg_fail(fg, "trainer: warmup is %d, but may not be negative", options->warmup);
+    if (!(options->test_share > 0 && options->test_share < 0.5))
+        return fg_fail(fg, "the test share is %g, but must be between 0 and 0.5",
+                       options->test_share);
+    if (options->max_len > 0 && options->batch > 0 && options->epochs > 0 && options->patience >= 0)
+        return true;
+    return fg_fail(fg, "trainer: max_len %d, batch %d, epochs %d and patience %d must be positive",
+                   options->max_len, options->batch, options->epochs, options->patience);
+}
