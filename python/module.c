@@ -95,13 +95,14 @@ static bool has_integers(const fg_call *call) {
     return false;
 }
 
-static PyObject *run_forward(fg_context *fg, const fg_op *op, const fg_call *call, long long seed) {
+static PyObject *run_forward(fg_context *fg, const fg_op *op, const fg_call *call, long long seed,
+                             bool wait) {
     PyThreadState *thread = PyEval_SaveThread();
     fg_set_random_state(fg, seed < 0 ? 0 : (uint64_t)seed);
     fg_outputs outputs = fg_apply(op, call);
     if (seed < 0 && fg_random_state(fg) > 0)
         fg_fail(fg, "%s: this call draws random numbers, so needs a seed", op->name);
-    if (has_integers(call)) fg_synchronize(fg);
+    if (wait && has_integers(call)) fg_synchronize(fg);
     fg_saved saved = {0};
     fg_memo *memo = fg_tape_length(fg) > 0 ? fg_suspend(fg, &saved) : NULL;
     PyEval_RestoreThread(thread);
@@ -114,15 +115,16 @@ static PyObject *forward(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *context = NULL, *allocate = NULL, *inputs = NULL, *options = NULL;
     const char *name = NULL;
     long long seed = 0;
-    if (!PyArg_ParseTuple(arguments, "OOsOOL", &context, &allocate, &name, &inputs, &options,
-                          &seed))
+    int wait = 0;
+    if (!PyArg_ParseTuple(arguments, "OOsOOLp", &context, &allocate, &name, &inputs, &options,
+                          &seed, &wait))
         return NULL;
     fg_context *fg = PyCapsule_GetPointer(context, CONTEXT);
     if (!fg) return NULL;
     fg_scope scope = begin(fg, allocate);
     fg_call call = {0};
     bool ready = adopt_list(fg, inputs, call.inputs, FG_MAX_INPUTS) && read_options(options, &call);
-    PyObject *result = ready ? run_forward(fg, fg_find_op(name), &call, seed) : NULL;
+    PyObject *result = ready ? run_forward(fg, fg_find_op(name), &call, seed, wait) : NULL;
     end(scope);
     return result;
 }
@@ -152,12 +154,19 @@ static PyObject *backward(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return result;
 }
 
+static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *context) {
+    fg_context *fg = PyCapsule_GetPointer(context, CONTEXT);
+    if (!fg) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    fg_synchronize(fg);
+    PyEval_RestoreThread(thread);
+    return succeeded(fg) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef functions[] = {
-    {"descriptors", descriptors, METH_NOARGS},
-    {"open_context", open_context, METH_VARARGS},
-    {"forward", forward, METH_VARARGS},
-    {"backward", backward, METH_VARARGS},
-    {NULL},
+    {"descriptors", descriptors, METH_NOARGS}, {"open_context", open_context, METH_VARARGS},
+    {"forward", forward, METH_VARARGS},        {"backward", backward, METH_VARARGS},
+    {"synchronize", synchronize, METH_O},      {NULL},
 };
 
 PyMODINIT_FUNC PyInit__native(void) { // NOLINT(bugprone-reserved-identifier): Python's name for it

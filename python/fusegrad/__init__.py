@@ -1,6 +1,7 @@
 """fusegrad's fused ops as PyTorch functions, under the names that their originals have."""
 
 from ._autograd import apply
+from ._contexts import deferred_checks
 from ._delta import chunk_gated_delta_rule, chunk_kda
 from ._hstu import hstu_compute_output, hstu_mha, hstu_preprocess_and_attention
 from ._lite_mla import lite_mla
@@ -13,6 +14,7 @@ __all__ = [
     "apply",
     "chunk_gated_delta_rule",
     "chunk_kda",
+    "deferred_checks",
     "hstu_compute_output",
     "hstu_mha",
     "hstu_preprocess_and_attention",

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from . import _native
-from ._contexts import context_on
+from ._contexts import checks_are_deferred, context_on
 from ._memory import DTYPES, allocator, lend, take
 
 FIRST_KEPT = _native.MAX_INPUTS + _native.MAX_OUTPUTS  # among the saved tensors
@@ -60,9 +60,10 @@ class FusedOp(torch.autograd.Function):
             lend(x, call.recording and needed)
             for x, needed in zip(inputs, ctx.needs_input_grad[1:], strict=True)
         ]
+        allocate, wait = allocator(call.device), not checks_are_deferred()
         with context_on(call.device) as context:
             made, ctx.memo, saved = _native.forward(
-                context, allocator(call.device), call.name, arrays, call.options, call.seed
+                context, allocate, call.name, arrays, call.options, call.seed, wait
             )
         outputs = tuple(map(take, made[: len(OPS[call.name].outputs)]))
         tensors = [take(result) for result in saved]

@@ -118,7 +118,7 @@ def hstu_compute_output(
 ) -> Tensor:
     """The second half: x [T, D] + dropout(u * LayerNorm(attn)) output_weight [HV, D].
 
-    recompute_y_in_backward changes nothing: the product's operand is always saved.
+    recompute_y_in_backward changes nothing.
     """
     _refuse("hstu_compute_output", concat_u=concat_u, concat_x=concat_x, group_norm=group_norm)
     rate = dropout_ratio if training else 0.0

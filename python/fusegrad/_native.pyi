@@ -29,9 +29,13 @@ def forward(
     inputs: list[Array | None],
     options: list[float],
     seed: int,
+    wait: bool,
     /,
 ) -> tuple[list[Result | None], object | None, list[Result | None]]:
-    """The outputs, then fg_suspend's memo and saved tensors. A seed of -1 forbids random draws."""
+    """The outputs, then fg_suspend's memo and saved tensors. A seed of -1 forbids random draws.
+
+    With `wait`, a call that has integers waits for its kernels' verdict on them.
+    """
 
 def backward(
     context: object,
@@ -42,3 +46,6 @@ def backward(
     /,
 ) -> list[Result | None]:
     """The inputs' gradients."""
+
+def synchronize(context: object, /) -> None:
+    """Waits for the context's stream, and raises if a kernel met a bad integer."""

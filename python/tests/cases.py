@@ -1,6 +1,9 @@
 """Calls of the package's functions, and ways to run and compare them."""
 
+import pytest
 import torch
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 _generator = torch.Generator().manual_seed(1)
 
@@ -35,7 +38,8 @@ def attention(**more):
 
 
 def preprocess(**more):
-    weights = {"uvqk_weight": normal(5, 20), "uvqk_bias": normal(20)}
+    """Larger weights make norm_bias's gradient cancel, beyond what bf16's rounding allows."""
+    weights = {"uvqk_weight": normal(5, 20) / 5**0.5, "uvqk_bias": normal(20)}
     norm = {"norm_weight": normal(5), "norm_bias": normal(5), "norm_eps": 1e-2}
     sizes = {"num_heads": 2, "attn_dim": 3, "hidden_dim": 2, "max_seq_len": 8, "attn_alpha": 0.3}
     return dict(weights | norm | sizes, x=normal(9, 5), seq_offsets=integers(0, 2, 9), **more)
@@ -96,6 +100,10 @@ def leaves(arguments, change=torch.clone):
     }
 
 
+def placed(arguments, device):
+    return {name: x.to(device) if torch.is_tensor(x) else x for name, x in arguments.items()}
+
+
 def tensors_in(result):
     return [y for y in (result if isinstance(result, tuple) else [result]) if y is not None]
 
@@ -117,4 +125,4 @@ def assert_agree(got, wanted, tolerance=1e-10):
     """Holds each tensor's relative L2 error to the tolerance."""
     for x, y in zip(got, wanted, strict=True):
         assert x.shape == y.shape
-        assert (x.cpu().double() - y).norm() <= tolerance * y.norm()
+        assert (x.cpu().double() - y).norm() <= tolerance * y.norm(), f"of shape {list(x.shape)}"

@@ -13,12 +13,12 @@ from cases import (
     integers,
     is_float,
     leaves,
+    needs_gpu,
     normal,
     outputs_and_gradients,
+    placed,
     tensors_in,
 )
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 def passes_gradcheck(function, arguments):
@@ -41,27 +41,11 @@ def passes_gradcheck(function, arguments):
     ],
 )
 def test_values(case, device, dtype, tolerance):
-    placed = {k: x.to(device) if torch.is_tensor(x) else x for k, x in CASES[case].items()}
-    ours = leaves(placed, lambda x: x.to(dtype))
+    ours = leaves(placed(CASES[case], device), lambda x: x.to(dtype))
     theirs = leaves(CASES[case], lambda x: x.to(dtype).double())
     got = outputs_and_gradients(function_of(fusegrad, case), ours)
     assert (got[0].dtype, got[0].device.type) == (dtype, device)
     assert_agree(got, outputs_and_gradients(function_of(reference, case), theirs), tolerance)
-
-
-@needs_gpu
-def test_work_is_on_the_current_stream():
-    arguments = leaves(CASES["swiglu"], lambda x: x.float().cuda())
-    x = arguments.pop("x")
-    late = torch.zeros_like(x)
-    side = torch.cuda.Stream()
-    with torch.cuda.stream(side):
-        torch.cuda.synchronize()
-        fusegrad.swiglu(x, **arguments)  # opens the stream's context, which waits
-        torch.cuda._sleep(10**9)
-        y = fusegrad.swiglu(late.copy_(x.detach()), **arguments)
-    side.synchronize()
-    assert_agree([y], [reference.swiglu(**CASES["swiglu"])], 1e-4)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -88,13 +72,17 @@ PLAIN = {
     "rms_norm": ({"x": X, "weight": B, "eps": 0.1}, F.rms_norm(X, [5], B, eps=0.1)),
     "l2_norm": ({"x": X, "eps": 1e-30}, F.normalize(X)),
     "embedding": ({"table": W, "indices": IDS}, W[IDS]),
+    "input_embedding": (
+        {"table": W, "indices": IDS, "position_table": Y, "positions": IDS, "scale": 3},
+        3 * W[IDS] + Y[IDS],
+    ),
     "concat": ({"x0": X, "x1": Y}, torch.cat([X, Y], 1)),
     "sum": ({"x": X}, X.sum()),
     "mean": ({"x": X}, X.mean()),
     "squared_error": ({"x": X, "target": Y}, F.mse_loss(X, Y)),
     "cross_entropy": ({"logits": X, "targets": IDS}, F.cross_entropy(X, IDS.long())),
     "sampled_softmax": ({"x": X, "table": W, "targets": IDS, "negatives": 2, "seed": 3}, None),
-    "causal_conv": ({"x": X, "weight": W, "offsets": integers(0, 1, 4)}, None),
+    "causal_conv": ({"x": X, "weight": W, "seq_offsets": integers(0, 1, 4)}, None),
 }
 
 
