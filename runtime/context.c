@@ -14,6 +14,12 @@ struct Owned {
     max_align_t memory[];
 };
 
+struct Release {
+    Release *next;
+    void (*function)(void *state);
+    void *state;
+};
+
 static const Device *choose_device(fg_context *fg, const char *name, fg_dtype dtype) {
     bool automatic = !name || strcmp(name, "auto") == 0;
     if (automatic ? dtype == FG_F64 : strcmp(name, "cpu") == 0) return &fg_cpu_device;
@@ -101,6 +107,8 @@ fg_context *fg_open(fg_config config) {
 
 void fg_close(fg_context *fg) {
     if (!fg) return;
+    for (const Release *release = fg->releases; release; release = release->next)
+        release->function(release->state);
     if (fg->device) {
         fg_handles_close(fg);
         fg_tape_prune(fg, 0);
@@ -155,4 +163,13 @@ void *fg_allocate(fg_context *fg, size_t count, size_t size) {
     owned->next = fg->owned;
     fg->owned = owned;
     return owned->memory;
+}
+
+bool fg_at_close(fg_context *fg, void (*release)(void *state), void *state) {
+    if (!release) return fg_fail(fg, "fg_at_close: release is NULL");
+    Release *newest = fg_allocate(fg, 1, sizeof *newest);
+    if (!newest) return false;
+    *newest = (Release){fg->releases, release, state};
+    fg->releases = newest;
+    return true;
 }

@@ -29,6 +29,7 @@ typedef struct {
 } Profile;
 
 typedef struct Owned Owned;
+typedef struct Release Release;
 
 struct fg_context {
     fg_config config;
@@ -45,6 +46,7 @@ struct fg_context {
     size_t launched_count, launched_capacity;
     Profile profile;
     Owned *owned;
+    Release *releases;
 };
 
 // Records a device's complaint, if it has one. Returns whether the context is free of errors.

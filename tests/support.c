@@ -55,6 +55,13 @@ fg_context *open_backend(int backend) {
     return open_with(config_for(backend));
 }
 
+void close_early(fg_context *fg) {
+    ck_assert_msg(fg_synchronize(fg), "%s", fg_error(fg));
+    for (Held *block = held; block; block = block->next)
+        if (block->context == fg) block->context = NULL;
+    fg_close(fg);
+}
+
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
     (void)status, (void)kind, (void)place;
     return remove(path);

@@ -38,6 +38,7 @@ void add_on_backends(Tests *tests, const TTest *test);
 fg_config config_for(int backend);
 fg_context *open_with(fg_config config);
 fg_context *open_backend(int backend);
+void close_early(fg_context *fg);
 void end_test(void);
 
 // The relative L2 error that the dtype of a context may show.

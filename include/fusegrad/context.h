@@ -72,6 +72,10 @@ void fg_reset_peak(fg_context *fg);
 // Zeroed host memory that lasts until fg_close. NULL on failure.
 void *fg_allocate(fg_context *fg, size_t count, size_t size);
 
+// Has fg_close call `release(state)`, the latest first, while the context and all that it owns are
+// still whole. On failure it returns false, and the call will not be made.
+bool fg_at_close(fg_context *fg, void (*release)(void *state), void *state);
+
 // How many random draws have been made. Restoring it makes the same numbers come again.
 uint64_t fg_random_state(const fg_context *fg);
 void fg_set_random_state(fg_context *fg, uint64_t state);

@@ -31,6 +31,7 @@ typedef struct fg_run fg_run;
 // Makes the model and the folder; with a NULL folder, nothing is saved. To resume, the data, the
 // seed and the settings must be the checkpoint's, but for `epochs` and `patience`. `data` and the
 // settings' strings must outlast the run. Its tensors are the current scope's. NULL on failure.
+// No other run can open the folder until this one finishes or fails, or its context is closed.
 fg_run *fg_run_open(fg_context *fg, const char *folder, const fg_data *data,
                     fg_run_settings settings, fg_run_mode mode);
 

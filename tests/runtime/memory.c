@@ -72,10 +72,37 @@ START_TEST(each_allocation_may_fail) {
     ck_assert_int_gt(failures, 100);
 }
 
+typedef struct {
+    fg_tensor digit;
+    double *number;
+} Digit;
+
+static void append_digit(void *state) {
+    const Digit *d = state;
+    *d->number = 10 * *d->number + fg_item(d->digit);
+}
+
+START_TEST(closing_first_releases_what_the_user_holds) {
+    fg_context *fg = open_backend(CPU_F32);
+    double number = 0;
+    for (int value = 1; value <= 3; value++) {
+        Digit *d = fg_allocate(fg, 1, sizeof *d);
+        *d = (Digit){fg_full(fg, FG_F32, fg_shape1(1), value), &number};
+        ck_assert(fg_at_close(fg, append_digit, d));
+    }
+    ck_assert_double_eq(number, 0);
+    close_early(fg);
+    ck_assert_double_eq(number, 321);
+    fg = open_backend(CPU_F32);
+    ck_assert(!fg_at_close(fg, NULL, NULL));
+    expect_error(fg, "release is NULL");
+}
+
 void runtime_memory_tests(Tests *tests) {
     add_on_backends(tests, freed_memory_is_counted_and_reused);
     add_on_backends(tests, the_cache_gives_way_before_the_limit);
     add_on_backends(tests, debug_memory_starts_as_nan);
     add_on_backends(tests, a_billion_items_do_not_fit);
     add_on_cpu(tests, each_allocation_may_fail);
+    add_on_cpu(tests, closing_first_releases_what_the_user_holds);
 }

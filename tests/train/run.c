@@ -94,6 +94,7 @@ START_TEST(resuming_gives_the_same_bits) {
         Run first = open_run(_i, "parts", settings, FG_RUN_OVERWRITE);
         for (int step = 0; step < 7; step++) fg_run_step(first.run);
         ck_assert(fg_run_save(first.run));
+        close_early(first.fg);
         Run rest = open_run(_i, "parts", settings, FG_RUN_RESUME);
         ck_assert(fg_run_progress(rest.run).epoch == 1 && fg_run_progress(rest.run).step == 2);
         finish(rest);
@@ -117,8 +118,8 @@ START_TEST(settings_come_back_exactly) {
     fg_run_settings settings = small(1);
     settings.training.adamw.learning_rate = 0.1 + 0.2; // which is not 0.3
     settings.reading.user_col = "1";
-    fg_run_settings read =
-        fg_read_settings(open_run(CPU_F32, "run", settings, FG_RUN_NEW).fg, test_path("run"));
+    close_early(open_run(CPU_F32, "run", settings, FG_RUN_NEW).fg);
+    fg_run_settings read = fg_read_settings(open_backend(CPU_F32), test_path("run"));
     ck_assert(read.training.adamw.learning_rate == 0.1 + 0.2 && read.context.seed == 7);
     ck_assert(strcmp(read.reading.user_col, "1") == 0 && !read.reading.item_col);
     ck_assert_ptr_nonnull(open_run(CPU_F32, "run", read, FG_RUN_RESUME).run);
@@ -138,6 +139,17 @@ START_TEST(a_run_is_neither_overwritten_nor_changed) {
     unlink(test_path("run/checkpoint.safetensors"));
     expect_error(open_run(CPU_F32, "run", small(2), FG_RUN_RESUME).fg,
                  "checkpoint.safetensors is missing");
+}
+
+START_TEST(a_folder_takes_one_run_at_a_time) {
+    Run first = open_run(CPU_F32, "run", small(1), FG_RUN_NEW);
+    const char *draft = write_file("run/model.safetensors.1-0x1.part", "", 0);
+    for (fg_run_mode mode = FG_RUN_NEW; mode <= FG_RUN_OVERWRITE; mode++)
+        expect_error(open_run(CPU_F32, "run/.", small(1), mode).fg, "another run is training in");
+    ck_assert_int_eq(access(draft, F_OK), 0);
+    ck_assert_ptr_nonnull(fg_load_model(open_backend(CPU_F32), test_path("run")));
+    finish(first);
+    ck_assert_ptr_nonnull(open_run(CPU_F32, "run", small(2), FG_RUN_RESUME).run);
 }
 
 START_TEST(damage_is_refused_by_name) {
@@ -321,6 +333,7 @@ void train_run_tests(Tests *tests) {
     add_on_backends(tests, a_finished_run_can_be_made_longer);
     add_on_cpu(tests, settings_come_back_exactly);
     add_on_cpu(tests, a_run_is_neither_overwritten_nor_changed);
+    add_on_cpu(tests, a_folder_takes_one_run_at_a_time);
     add_on_cpu(tests, damage_is_refused_by_name);
     add_on_cpu(tests, a_full_disk_leaves_the_last_checkpoint);
     add_on_backends(tests, nan_leaves_the_last_good_weights);

@@ -1,8 +1,8 @@
 #include "folder.h"
-#include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -32,6 +32,29 @@ static void make_folders(const Folder *folder) {
     }
 }
 
+void fg_unlock_folder(Folder *folder) {
+    if (folder->lock) closedir(folder->lock);
+    folder->lock = NULL;
+}
+
+static void unlock_at_close(void *folder) {
+    fg_unlock_folder(folder);
+}
+
+// The system drops this lock when its process dies, so none is ever stale. A file system that
+// cannot lock a folder is used without.
+static bool lock_folder(Folder *folder) {
+    fg_context *fg = folder->fg;
+    if (!fg_at_close(fg, unlock_at_close, folder)) return false;
+    folder->lock = opendir(folder->path);
+    if (!folder->lock)
+        return fg_fail(fg, "cannot use the folder %s: %s", folder->path, strerror(errno));
+    if (flock(dirfd(folder->lock), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return fg_fail(fg, "another run is training in %s: stop it, or choose another folder",
+                       folder->path);
+    return true;
+}
+
 // What a save leaves if it is killed: "model.safetensors.*.part".
 static bool is_draft(const char *name) {
     const char *extension = strrchr(name, '.');
@@ -40,19 +63,15 @@ static bool is_draft(const char *name) {
     return false;
 }
 
-static void remove_drafts(const Folder *folder) {
-    DIR *listing = opendir(folder->path);
-    if (!listing) {
-        fg_fail(folder->fg, "cannot use the folder %s: %s", folder->path, strerror(errno));
-        return;
-    }
+static void remove_drafts(DIR *listing) {
     for (const struct dirent *entry = NULL; (entry = readdir(listing));)
         if (is_draft(entry->d_name)) unlinkat(dirfd(listing), entry->d_name, 0);
-    closedir(listing);
 }
 
-bool fg_prepare_folder(const Folder *folder, fg_run_mode mode) {
+bool fg_prepare_folder(Folder *folder, fg_run_mode mode) {
     fg_context *fg = folder->fg;
+    make_folders(folder);
+    if (!lock_folder(folder)) return false;
     bool resumes = mode == FG_RUN_RESUME && exists(folder->files[CHECKPOINT_FILE]);
     if (mode == FG_RUN_RESUME && !resumes && exists(folder->files[MODEL_FILE]))
         fg_fail(fg, "%s is missing, so the run cannot be resumed", folder->files[CHECKPOINT_FILE]);
@@ -63,8 +82,7 @@ bool fg_prepare_folder(const Folder *folder, fg_run_mode mode) {
         if (mode == FG_RUN_OVERWRITE && exists(path) && unlink(path) != 0)
             fg_fail(fg, "cannot remove %s: %s", path, strerror(errno));
     }
-    make_folders(folder);
-    if (!fg_error(fg)) remove_drafts(folder);
+    if (!fg_error(fg)) remove_drafts(folder->lock);
     return resumes;
 }
 

@@ -16,6 +16,13 @@ static void save_all(fg_run *run) {
     run->next_save = fg_now() + TRAINING_PER_SAVING * (fg_now() - start);
 }
 
+// A run that has ended saves no more, so it leaves the folder to others.
+static bool goes_on(fg_run *run) {
+    bool ended = run->trainer->concluded || fg_error(run->fg);
+    if (ended) fg_unlock_folder(&run->folder);
+    return !ended;
+}
+
 // Saving at once finds a folder that cannot take the run before any time has gone into it.
 static void start_folder(fg_run *run, fg_run_mode mode) {
     const Split *split = &run->trainer->split;
@@ -44,7 +51,7 @@ fg_run *fg_run_open(fg_context *fg, const char *folder, const fg_data *data,
     run->config = fg_run_config(fg, settings, data);
     run->folder = fg_folder(fg, folder);
     start_folder(run, mode);
-    return fg_error(fg) ? NULL : run;
+    return goes_on(run) ? run : NULL;
 }
 
 static void conclude(fg_run *run) {
@@ -65,7 +72,7 @@ bool fg_run_step(fg_run *run) {
     else if (fg_advance(run->trainer) && run->trainer->progress.step == 0 &&
              fg_now() >= run->next_save)
         save_all(run);
-    return !run->trainer->concluded && !fg_error(run->fg);
+    return goes_on(run);
 }
 
 bool fg_run_save(fg_run *run) {
@@ -75,7 +82,7 @@ bool fg_run_save(fg_run *run) {
         conclude(run);
     else
         save_all(run);
-    return !fg_error(run->fg);
+    return goes_on(run);
 }
 
 fg_model fg_run_model(const fg_run *run) {
