@@ -4,6 +4,14 @@
 #include "metrics.h"
 #include <stdlib.h>
 
+// A target, and what is known so far of its rank.
+typedef struct {
+    Span history;
+    int64_t latest, score; // the item before it, and its own score
+    int64_t rank, shift;   // the shift applies to it, and to the later queries of its group
+    bool seen;             // then it has no rank
+} Query;
+
 typedef struct {
     const Split *split;
     const fg_data *data;
@@ -11,8 +19,10 @@ typedef struct {
     int64_t *at_least;   // [events + 1]: how many items have at least this popularity
     int64_t *first;      // [items + 1]: where an item's followers begin
     int64_t *followers;  // [events]: each item that came straight after it, repeats included
-    int64_t *follows;    // [items]: how often each followed the latest item of the history in hand
-    int64_t *seen_by;    // [items]: the end of the latest history found to have it
+    int64_t *follows;    // [items]: how often each followed the latest item of the group in hand
+    int64_t *seen_by;    // [items]: what `asked` was for the last history found to have it
+    int64_t asked;       // queries so far
+    Query *queries;      // [targets]
 } Counts;
 
 static void count_events(Counts *c) {
@@ -38,43 +48,75 @@ static void count_events(Counts *c) {
     }
 }
 
-// Also marks the history's items as seen.
-static int64_t popularity_rank(Counts *c, Span history) {
-    int64_t target = c->data->event_items[history.end], rank = c->at_least[c->popularity[target]];
-    for (int64_t event = history.begin; event < history.end && !c->split->keep_seen; event++) {
-        int64_t item = c->data->event_items[event];
-        rank -= c->seen_by[item] != history.end && c->popularity[item] >= c->popularity[target];
-        c->seen_by[item] = history.end;
-    }
-    return c->seen_by[target] == history.end ? 0 : rank;
+// While `follows` is all zeros, this is the popularity.
+static int64_t score_of(const Counts *c, int64_t item) {
+    return c->follows[item] * (c->data->events + 1) + c->popularity[item];
 }
 
-static int64_t markov_rank(Counts *c, Span history, int64_t by_popularity) {
-    if (by_popularity == 0) return 0;
-    int64_t latest = c->data->event_items[history.end - 1],
-            target = c->data->event_items[history.end];
-    const int64_t *begin = c->followers + c->first[latest],
-                  *end = c->followers + c->first[latest + 1];
-    for (const int64_t *item = begin; item < end; item++) c->follows[*item]++;
-    int64_t bar = c->follows[target], rank = bar > 0 ? 0 : by_popularity;
-    for (const int64_t *item = begin; item < end; item++) {
-        int64_t follows = c->follows[*item];
-        bool as_popular = c->popularity[*item] >= c->popularity[target];
-        c->follows[*item] = 0;
-        if (follows == 0 || c->seen_by[*item] == history.end) continue;
-        // With a target that never followed, the more popular followers are counted already.
-        rank += bar > 0 ? follows > bar || (follows == bar && as_popular) : !as_popular;
+// The items whose popularity alone reaches the target's score, less the seen ones whose score does.
+static Query ask(Counts *c, Span history) {
+    const int64_t *items = c->data->event_items;
+    Query q = {history, items[history.end - 1], score_of(c, items[history.end])};
+    q.rank = q.score <= c->data->events ? c->at_least[q.score] : 0;
+    c->asked++;
+    for (int64_t event = history.begin; event < history.end && !c->split->keep_seen; event++) {
+        q.rank -= c->seen_by[items[event]] != c->asked && score_of(c, items[event]) >= q.score;
+        c->seen_by[items[event]] = c->asked;
     }
-    return rank;
+    q.seen = c->seen_by[items[history.end]] == c->asked;
+    return q;
+}
+
+static int by_latest_and_score(const void *left, const void *right) {
+    const Query *a = left, *b = right;
+    if (a->latest != b->latest) return a->latest < b->latest ? -1 : 1;
+    return (a->score > b->score) - (a->score < b->score);
+}
+
+// Changes the rank of each query whose score is above this one. They are in order of score.
+static void shift_ranks_above(Query *group, int64_t count, int64_t score, int shift) {
+    int64_t low = 0;
+    for (int64_t high = count; low < high;) {
+        int64_t middle = (low + high) / 2;
+        if (group[middle].score > score)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    if (low < count) group[low].shift += shift;
+}
+
+// A popular item has many followers and ends many histories, so those share one pass over them.
+// Each follower overtakes the targets that score more than its popularity, but no more than it.
+static void rank_markov(Counts *c, Query *group, int64_t count, fg_metrics *sums) {
+    const int64_t *begin = c->followers + c->first[group->latest],
+                  *end = c->followers + c->first[group->latest + 1];
+    for (const int64_t *item = begin; item < end; item++) c->follows[*item]++;
+    for (Query *q = group; q < group + count; q++) *q = ask(c, q->history);
+    qsort(group, (size_t)count, sizeof *group, by_latest_and_score);
+    for (const int64_t *item = begin; item < end; item++) {
+        if (c->follows[*item] == 0) continue;
+        shift_ranks_above(group, count, c->popularity[*item], 1);
+        shift_ranks_above(group, count, score_of(c, *item), -1);
+        c->follows[*item] = 0;
+    }
+    for (int64_t i = 0, shift = 0; i < count; i++) {
+        shift += group[i].shift;
+        if (!group[i].seen) fg_count_rank(sums, group[i].rank + shift);
+    }
 }
 
 static fg_baselines rank_all(Counts *c, const Targets *targets) {
     fg_baselines sums = {0};
-    for (const Span *history = targets->histories; history < targets->histories + targets->count;
-         history++) {
-        int64_t rank = popularity_rank(c, *history);
-        fg_count_rank(&sums.popularity, rank);
-        fg_count_rank(&sums.markov, markov_rank(c, *history, rank));
+    Query *queries = c->queries;
+    for (int64_t i = 0; i < targets->count; i++) {
+        queries[i] = ask(c, targets->histories[i]);
+        if (!queries[i].seen) fg_count_rank(&sums.popularity, queries[i].rank);
+    }
+    qsort(queries, (size_t)targets->count, sizeof *queries, by_latest_and_score);
+    for (int64_t begin = 0, end = 0; begin < targets->count; begin = end) {
+        while (end < targets->count && queries[end].latest == queries[begin].latest) end++;
+        rank_markov(c, queries + begin, end - begin, &sums.markov);
     }
     return (fg_baselines){fg_average_metrics(sums.popularity, targets),
                           fg_average_metrics(sums.markov, targets)};
@@ -92,9 +134,11 @@ fg_baselines fg_baselines_on(fg_context *fg, const Split *split, const Targets *
                      .follows = space + 2 * items,
                      .seen_by = space + 3 * items,
                      .at_least = space + 4 * items,
-                     .followers = space + 4 * items + events};
+                     .followers = space + 4 * items + events,
+                     .queries = fg_temporary(fg, targets->count, sizeof(Query))};
     count_events(&counts);
-    fg_baselines result = rank_all(&counts, targets);
+    fg_baselines result = counts.queries ? rank_all(&counts, targets) : (fg_baselines){0};
+    free(counts.queries);
     free(space);
     return result;
 }

@@ -4,7 +4,6 @@
 static const int CUTOFFS[FG_CUTOFFS] = {1, 5, TOP, 20, 50, 100};
 
 void fg_count_rank(fg_metrics *sums, int64_t rank) {
-    if (rank == 0) return;
     sums->mrr += 1 / (double)rank;
     for (int i = FG_CUTOFFS - 1; i >= 0 && rank <= CUTOFFS[i]; i--) {
         sums->at[i].hr += 1;

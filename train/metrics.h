@@ -6,7 +6,7 @@
 
 enum { TOP = 10 }; // the cutoff that chooses epochs, and that coverage counts
 
-// Sums, until fg_average_metrics. A rank of 0 is a target that was left out as seen.
+// Sums, until fg_average_metrics. The best rank is 1; a target that is not counted is a miss.
 void fg_count_rank(fg_metrics *sums, int64_t rank);
 fg_metrics fg_average_metrics(fg_metrics sums, const Targets *targets);
 
