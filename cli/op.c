@@ -104,17 +104,20 @@ static void run_file(Run *run, const char *path) {
 
 static bool is_same_file(const char *a, const char *b) {
     struct stat first, second;
+    if (strcmp(a, b) == 0) return true;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
 }
 
 // Returns KEEP_GOING, or the exit status.
-static int check_usage(const char *out, Theirs theirs) {
+static int check_usage(const char *in, const char *out, Theirs theirs) {
     if (!out && !theirs.path) return wrong_usage("op", "op needs NAME IN OUT, or --compare");
     if (theirs.tolerance > 0 && !theirs.path)
         return wrong_usage("op", "--tolerance needs --compare");
-    if (out && theirs.path && (strcmp(out, theirs.path) == 0 || is_same_file(out, theirs.path)))
+    if (out && theirs.path && is_same_file(out, theirs.path))
         return wrong_usage("op", "OUT would overwrite %s, the file to compare", theirs.path);
+    if (out && is_same_file(out, in))
+        return wrong_usage("op", "OUT would overwrite %s, the inputs", in);
     return KEEP_GOING;
 }
 
@@ -141,7 +144,7 @@ int op_command(int argc, char **argv) {
         "each float input. With --compare, these judge another kernel's, and OUT is optional.",
         flags, 2, 3};
     int status = parse_flags(argc, argv, syntax, operands);
-    if (status == KEEP_GOING) status = check_usage(operands[2], theirs);
+    if (status == KEEP_GOING) status = check_usage(operands[1], operands[2], theirs);
     if (status != KEEP_GOING) return status;
     Run run = {.op = fg_find_op(operands[0])};
     if (!run.op) return unknown_op(operands[0]);

@@ -74,6 +74,7 @@ START_TEST(op_compare_takes_its_tolerance_from_their_dtypes) {
     expect_words(result.out, "3 passed, 0 failed");
     ck_assert_int_eq(run("op multiply in --compare ours").status, 0);
     expect_refusal("op multiply in ./ours --compare ours", 2, "would overwrite");
+    expect_refusal("op multiply in ./in", 2, "OUT would overwrite in, the inputs");
     expect_refusal("op multiply in --compare nothing", 1, "nothing: No such file");
 
     theirs[2].tensor = fg_scale(theirs[2].tensor, 1.005);

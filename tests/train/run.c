@@ -129,6 +129,7 @@ START_TEST(settings_come_back_exactly) {
 START_TEST(a_run_is_neither_overwritten_nor_changed) {
     finish(open_run(CPU_F32, "run", small(1), FG_RUN_NEW));
     expect_error(open_run(CPU_F32, "run", small(1), FG_RUN_NEW).fg, "model.safetensors exists");
+    expect_error(open_run(CPU_F32, "run", small(1), FG_RUN_OVERWRITE + 1).fg, "unknown mode 3");
     fg_run_settings other = small(2);
     other.model.heads = 4;
     expect_error(open_run(CPU_F32, "run", other, FG_RUN_RESUME).fg,

@@ -39,6 +39,7 @@ fg_run *fg_run_open(fg_context *fg, const char *folder, const fg_data *data,
                     fg_run_settings settings, fg_run_mode mode) {
     fg_run *run = fg_allocate(fg, 1, sizeof *run);
     if (!run || !fg_check_data(fg, data)) return NULL;
+    if ((unsigned)mode > FG_RUN_OVERWRITE) fg_fail(fg, "fg_run_open: unknown mode %d", mode);
     if (settings.model.time_bias && !data->event_times)
         fg_fail(fg, "the model has a time bias, but the data has no times");
     settings.model = fg_recommender_defaults(settings.model);
