@@ -58,9 +58,9 @@ fg_tensor fg_slice(fg_tensor x, int axis, int64_t start, int64_t length) {
         return fg_failed_tensor(fg);
     }
     int64_t inner = fg_product(shape, at + 1, shape.rank);
+    // A cast is dense, so the second try succeeds.
     while (!narrow(&tensor.values.layout, shape.size[at] * inner, start * inner, length * inner))
-        if (!fg_resolve(fg_cast(x, tensor.values.dtype), "slice", "x",
-                        &tensor)) // dense, so it will do
+        if (!fg_resolve(fg_cast(x, tensor.values.dtype), "slice", "x", &tensor))
             return fg_failed_tensor(fg);
     tensor.shape.size[at] = length;
     return fg_handle(fg, tensor);

@@ -42,7 +42,6 @@ void fg_free_waiting(Waiting *w) {
 
 void fg_free_log(Log *log) {
     free(log->events.data);
-
     fg_free_ids(&log->users);
     fg_free_ids(&log->items);
     log->events = (Array){0};

@@ -21,7 +21,6 @@ typedef struct {
 typedef struct {
     Array events;
     Ids users, items;
-
     bool timed;
     Clock clock;
     fg_left_out left_out;
