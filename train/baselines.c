@@ -4,12 +4,13 @@
 #include "metrics.h"
 #include <stdlib.h>
 
-// A target, and what is known so far of its rank.
+// A target, and what is known so far of its ranks.
 typedef struct {
     Span history;
-    int64_t latest, score; // the item before it, and its own score
-    int64_t rank, shift;   // the shift applies to it, and to the later queries of its group
-    bool seen;             // then it has no rank
+    int64_t latest, score; // the item before it, and its own score by Markov
+    int64_t popularity_rank, markov_rank;
+    int64_t shift; // to add to its Markov rank, and to those of the later queries of its group
+    bool seen;     // then it has no rank
 } Query;
 
 typedef struct {
@@ -20,9 +21,7 @@ typedef struct {
     int64_t *first;      // [items + 1]: where an item's followers begin
     int64_t *followers;  // [events]: each item that came straight after it, repeats included
     int64_t *follows;    // [items]: how often each followed the latest item of the group in hand
-    int64_t *seen_by;    // [items]: what `asked` was for the last history found to have it
-    int64_t asked;       // queries so far
-    Query *queries;      // [targets]
+    int64_t *seen_by;    // [items]: the end of the latest history found to have it
 } Counts;
 
 static void count_events(Counts *c) {
@@ -48,23 +47,26 @@ static void count_events(Counts *c) {
     }
 }
 
-// While `follows` is all zeros, this is the popularity.
-static int64_t score_of(const Counts *c, int64_t item) {
+static int64_t markov_score(const Counts *c, int64_t item) {
     return c->follows[item] * (c->data->events + 1) + c->popularity[item];
 }
 
-// The items whose popularity alone reaches the target's score, less the seen ones whose score does.
-static Query ask(Counts *c, Span history) {
-    const int64_t *items = c->data->event_items;
-    Query q = {history, items[history.end - 1], score_of(c, items[history.end])};
-    q.rank = q.score <= c->data->events ? c->at_least[q.score] : 0;
-    c->asked++;
+// Each rank starts as the items whose popularity alone reaches the target's score, less the seen
+// ones whose score does.
+static void start_ranks(Counts *c, Query *q) {
+    Span history = q->history;
+    int64_t target = c->data->event_items[history.end];
+    q->score = markov_score(c, target);
+    q->popularity_rank = c->at_least[c->popularity[target]];
+    q->markov_rank = c->follows[target] > 0 ? 0 : q->popularity_rank;
     for (int64_t event = history.begin; event < history.end && !c->split->keep_seen; event++) {
-        q.rank -= c->seen_by[items[event]] != c->asked && score_of(c, items[event]) >= q.score;
-        c->seen_by[items[event]] = c->asked;
+        int64_t item = c->data->event_items[event];
+        if (c->seen_by[item] == history.end) continue;
+        c->seen_by[item] = history.end;
+        q->popularity_rank -= c->popularity[item] >= c->popularity[target];
+        q->markov_rank -= markov_score(c, item) >= q->score;
     }
-    q.seen = c->seen_by[items[history.end]] == c->asked;
-    return q;
+    q->seen = c->seen_by[target] == history.end;
 }
 
 static int by_latest_and_score(const void *left, const void *right) {
@@ -73,7 +75,7 @@ static int by_latest_and_score(const void *left, const void *right) {
     return (a->score > b->score) - (a->score < b->score);
 }
 
-// Changes the rank of each query whose score is above this one. They are in order of score.
+// Changes the Markov rank of each query whose score is above this one. They are in order of score.
 static void shift_ranks_above(Query *group, int64_t count, int64_t score, int shift) {
     int64_t low = 0;
     for (int64_t high = count; low < high;) {
@@ -88,36 +90,40 @@ static void shift_ranks_above(Query *group, int64_t count, int64_t score, int sh
 
 // A popular item has many followers and ends many histories, so those share one pass over them.
 // Each follower overtakes the targets that score more than its popularity, but no more than it.
-static void rank_markov(Counts *c, Query *group, int64_t count, fg_metrics *sums) {
+static void rank_group(Counts *c, Query *group, int64_t count, fg_baselines *sums) {
     const int64_t *begin = c->followers + c->first[group->latest],
                   *end = c->followers + c->first[group->latest + 1];
     for (const int64_t *item = begin; item < end; item++) c->follows[*item]++;
-    for (Query *q = group; q < group + count; q++) *q = ask(c, q->history);
+    for (Query *q = group; q < group + count; q++) start_ranks(c, q);
     qsort(group, (size_t)count, sizeof *group, by_latest_and_score);
     for (const int64_t *item = begin; item < end; item++) {
         if (c->follows[*item] == 0) continue;
         shift_ranks_above(group, count, c->popularity[*item], 1);
-        shift_ranks_above(group, count, score_of(c, *item), -1);
+        shift_ranks_above(group, count, markov_score(c, *item), -1);
         c->follows[*item] = 0;
     }
     for (int64_t i = 0, shift = 0; i < count; i++) {
         shift += group[i].shift;
-        if (!group[i].seen) fg_count_rank(sums, group[i].rank + shift);
+        if (group[i].seen) continue;
+        fg_count_rank(&sums->popularity, group[i].popularity_rank);
+        fg_count_rank(&sums->markov, group[i].markov_rank + shift);
     }
 }
 
-static fg_baselines rank_all(Counts *c, const Targets *targets) {
+static fg_baselines rank_all(fg_context *fg, Counts *c, const Targets *targets) {
     fg_baselines sums = {0};
-    Query *queries = c->queries;
+    Query *queries = fg_temporary(fg, targets->count, sizeof *queries);
+    if (!queries) return sums;
     for (int64_t i = 0; i < targets->count; i++) {
-        queries[i] = ask(c, targets->histories[i]);
-        if (!queries[i].seen) fg_count_rank(&sums.popularity, queries[i].rank);
+        Span history = targets->histories[i];
+        queries[i] = (Query){history, c->data->event_items[history.end - 1]};
     }
     qsort(queries, (size_t)targets->count, sizeof *queries, by_latest_and_score);
     for (int64_t begin = 0, end = 0; begin < targets->count; begin = end) {
         while (end < targets->count && queries[end].latest == queries[begin].latest) end++;
-        rank_markov(c, queries + begin, end - begin, &sums.markov);
+        rank_group(c, queries + begin, end - begin, &sums);
     }
+    free(queries);
     return (fg_baselines){fg_average_metrics(sums.popularity, targets),
                           fg_average_metrics(sums.markov, targets)};
 }
@@ -134,11 +140,9 @@ fg_baselines fg_baselines_on(fg_context *fg, const Split *split, const Targets *
                      .follows = space + 2 * items,
                      .seen_by = space + 3 * items,
                      .at_least = space + 4 * items,
-                     .followers = space + 4 * items + events,
-                     .queries = fg_temporary(fg, targets->count, sizeof(Query))};
+                     .followers = space + 4 * items + events};
     count_events(&counts);
-    fg_baselines result = counts.queries ? rank_all(&counts, targets) : (fg_baselines){0};
-    free(counts.queries);
+    fg_baselines result = rank_all(fg, &counts, targets);
     free(space);
     return result;
 }
