@@ -15,9 +15,10 @@ struct Band {
     int64_t stride;
     int rows, width;
 
-    // Whether each row starts at a multiple of this many bytes.
+    // Whether each row starts at a multiple of this many bytes, and has room for its last piece.
     __device__ bool is_aligned(unsigned bytes) const {
-        unsigned edges = reinterpret_cast<uintptr_t>(data) | stride * sizeof(real);
+        unsigned edges =
+            reinterpret_cast<uintptr_t>(data) | (stride ? stride : width) * sizeof(real);
         return edges % bytes == 0 && uint64_t(stride) < 1 << 30;
     }
 };

@@ -34,13 +34,15 @@ struct Task {
     }
 };
 
-// What a stage holds: the tiles at `token`. Flags has MATTERS and OPEN for each warpgroup in turn.
-struct alignas(8) Step {
-    int token;
-    unsigned flags;
-};
+// What a stage holds: its tiles' first token. That is a multiple of ROWS, which leaves the low bits
+// for MATTERS and OPEN of each warpgroup in turn.
+using Step = unsigned;
 
-enum : unsigned { MATTERS = 1, OPEN = 2, FLAG_BITS = 2, LAST = 1U << 31 };
+enum : Step { MATTERS = 1, OPEN = 2, FLAG_BITS = 2, LAST = 1U << 31 };
+
+__device__ int token_of(Step step) {
+    return step & (LAST - ROWS);
+}
 
 template <int HEAD_SIZE, bool IS_BACKWARD>
 struct Shared {
@@ -48,6 +50,7 @@ struct Shared {
     static constexpr int HEAD = HEAD_SIZE, GROUPS = BACKWARD ? 2 : 3, OWN = BACKWARD ? 2 : 1;
     static constexpr int STAGES = HEAD == 64 ? 8 : BACKWARD ? 3 : 4;
     static constexpr int THREADS = (GROUPS + 1) * WARPGROUP, TOKENS = GROUPS * ROWS;
+    static_assert(1 << GROUPS * FLAG_BITS <= ROWS);
 
     Panels<ROWS, HEAD> own[2][GROUPS][OWN], other[STAGES][2];
     Task task[2];
@@ -162,7 +165,7 @@ __device__ void send(const Job &job, const Task &task, Step step, Cursor<S::STAG
                      S &shared) {
     if (lane() == 0) {
         const TileMap<ROWS> *side = task.pass == KEYS ? job.queries : job.keys;
-        Place place = task.place(step.token);
+        Place place = task.place(token_of(step));
         shared.freed[at.stage].await(at.round - 1);
         shared.step[at.stage] = step;
         for (int which : {SCORED, MIXED})
@@ -175,16 +178,16 @@ __device__ void send(const Job &job, const Task &task, Step step, Cursor<S::STAG
 // The lanes look at a tile each. A step is held back until it is known whether it is the last.
 template <class S>
 __device__ void feed_task(const Job &job, const Task &task, Cursor<S::STAGES> &at, S &shared) {
-    Step held = {};
+    Step held = 0;
     for (int first = 0; first < task.mask.length; first += WARP * ROWS) {
         unsigned flags = flags_at<S::GROUPS>(task, first + lane() * ROWS);
         for (unsigned left = __ballot_sync(ALL_LANES, flags); left; left &= left - 1) {
-            if (held.flags) send(job, task, held, at, shared);
+            if (held) send(job, task, held, at, shared);
             int tile = __ffs(left) - 1;
-            held = {first + tile * ROWS, __shfl_sync(ALL_LANES, flags, tile)};
+            held = (first + tile * ROWS) | __shfl_sync(ALL_LANES, flags, tile);
         }
     }
-    send(job, task, {held.token, held.flags | LAST}, at, shared);
+    send(job, task, held | LAST, at, shared);
 }
 
 template <class S>
@@ -228,15 +231,15 @@ __device__ void run_task(const Job &job, int buffer, int group, Cursor<S::STAGES
     const Task &task = shared.task[buffer];
     auto *own = shared.own[buffer][group];
     Fragment<S::HEAD> sums[2] = {};
-    for (unsigned flags = 0; !(flags & LAST); at.advance()) {
+    for (Step step = 0; !(step & LAST); at.advance()) {
         shared.landed[at.stage].await(at.round);
-        const Step &step = shared.step[at.stage];
-        flags = __shfl_sync(ALL_LANES, step.flags, 0);
-        if (flags >> group * FLAG_BITS & MATTERS)
+        if (lane() == 0) step = shared.step[at.stage]; // the lane that will free it
+        step = __shfl_sync(ALL_LANES, step, 0);
+        if (step >> group * FLAG_BITS & MATTERS)
             add_step<PASS>(sums, own, shared.other[at.stage], job.factors.half_alpha, [&](auto &h) {
-                if (flags >> group * FLAG_BITS & OPEN) return;
+                if (step >> group * FLAG_BITS & OPEN) return;
                 hide_unseen<PASS>(h, task.mask, task.token + group * ROWS + group_row(),
-                                  step.token);
+                                  token_of(step));
             });
         __syncwarp();
         if (lane() == 0) shared.freed[at.stage].arrive();
