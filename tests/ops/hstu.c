@@ -1,6 +1,6 @@
 #include "tests/support.h"
 
-enum { MAX_SEQUENCES = 5 };
+enum { FEW_SEQUENCES = 5, MAX_SEQUENCES = 257 };
 
 // An attention problem on the host, and its answers by plain loops over the definition.
 typedef struct {
@@ -64,7 +64,7 @@ static void solve(Problem *p) {
 static Problem random_problem(uint64_t seed, int64_t attn, int64_t hidden, int stretch) {
     static const int64_t lengths[] = {0, 1, 15, 16, 17, 63, 64, 65, 130, 200};
     uint64_t state = seed * 0x9E3779B97F4A7C15U;
-    Problem p = {.sequences = pick(&state, 1, MAX_SEQUENCES), .attn = attn, .hidden = hidden};
+    Problem p = {.sequences = pick(&state, 1, FEW_SEQUENCES), .attn = attn, .hidden = hidden};
     int longest = 211 * stretch;
     p.heads = pick(&state, 1, 2);
     p.margin = pick(&state, 0, 1);
@@ -168,6 +168,29 @@ START_TEST(the_short_schedule_follows_the_definition) {
         expect_variant(fg, "hstu_forward", NULL);
         expect_variant(fg, "hstu_backward", NULL);
     }
+}
+
+// Backward deals heads by length when they outnumber the multiprocessors, up to 256 sequences.
+START_TEST(the_short_schedule_reaches_each_of_many_sequences) {
+    static const int64_t counts[][2] = {{67, 2}, {133, 1}, {100, 3}, {256, 1}, {257, 1}};
+    fg_context *fg = open_backend(CUDA_BF16);
+    uint64_t state = 3;
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
+        Problem p = {.sequences = counts[i][0],
+                     .heads = counts[i][1],
+                     .attn = 8,
+                     .hidden = 8,
+                     .buckets = 1,
+                     .options = {256, 0.3},
+                     .with_pos = true};
+        for (int64_t n = 0; n < p.sequences; n++)
+            p.offsets[n + 1] =
+                p.offsets[n] + (n == 7 ? 256 : pick(&state, 0, 3) * pick(&state, 0, 20));
+        p.rows = p.offsets[p.sequences];
+        p.times = test_memory(p.rows + 1, sizeof *p.times);
+        check_problem(fg, p, EVERY_GRADIENT);
+    }
+    expect_variant(fg, "hstu_short_backward", "whole sequences");
 }
 
 START_TEST(the_long_schedule_follows_the_definition) {
@@ -405,6 +428,7 @@ void ops_hstu_tests(Tests *tests) {
     add_on_backends(tests, a_long_sequence_by_hand);
     add_on_backends(tests, attention_follows_its_definition_at_random_shapes);
     add_on_hopper(tests, the_short_schedule_follows_the_definition);
+    add_on_hopper(tests, the_short_schedule_reaches_each_of_many_sequences);
     add_on_hopper(tests, the_long_schedule_follows_the_definition);
     add_on_backends(tests, the_divisor_is_the_models_not_the_batchs);
     add_on_backends(tests, masks_combine);

@@ -13,12 +13,13 @@ struct Shared {
     static constexpr int WIDTH = PADDED, BLOCKS = WIDTH == 32 ? 2 : 1;
     static constexpr int WARPS = (BACKWARD ? 12 : 16) - (WIDTH == 32 ? 4 : 0),
                          THREADS = WARPS * WARP;
+    static constexpr bool BALANCES = BACKWARD && BLOCKS == 2; // forward is too brief to repay it
     static constexpr int Q = 0, D_OUT = WIDTH, K = 2 * WIDTH, V = 3 * WIDTH; // columns of `tokens`
 
     TableSums sums;
     Tables tables;
     Tile<WARPS * BAND, WIDTH> results;
-    int claimed;
+    int claimed, chosen;
     Tile<LONGEST, 4 * WIDTH> tokens; // a launch has room for only the rows that it can fill
 };
 

@@ -140,9 +140,49 @@ __device__ void run_head(const HstuBackwardArgs &b, Factors factors, const Head 
     __syncthreads();
 }
 
+// Heads, among the blocks ------------------------------------------------------------------------
+
+constexpr unsigned MOST_RANKED = 256;
+
+// By one warp: the sequence that has `rank` longer ones. It bisects on keys that hold the length in
+// bands, and then the number, so each rank gives another sequence even if the offsets are wrong.
+__device__ unsigned sequence_of_rank(const HstuArgs &a, unsigned rank) {
+    constexpr unsigned BANDS = LONGEST / BAND;
+    unsigned keys[MOST_RANKED / WARP] = {}, found = 0;
+#pragma unroll
+    for (unsigned i = 0; i < MOST_RANKED / WARP; i++)
+        if (unsigned n = i * WARP + lane(); n < a.sequences) {
+            unsigned length = unsigned(a.offsets.data[n + 1]) - unsigned(a.offsets.data[n]);
+            keys[i] = min(length / BAND, BANDS - 1) * MOST_RANKED + n;
+        }
+#pragma unroll 1
+    for (unsigned bit = BANDS * MOST_RANKED / 2; bit; bit /= 2) {
+        unsigned count = 0;
+#pragma unroll
+        for (unsigned key : keys) count += key >= (found | bit);
+        if (__reduce_add_sync(ALL_LANES, count) > rank) found |= bit;
+    }
+    return found % MOST_RANKED;
+}
+
+// Two blocks share a multiprocessor, and the GPU deals them in waves. So the first wave takes the
+// longest heads, and the second takes the next ones in reverse, which pairs long with short.
+template <class S>
+__device__ unsigned balanced_number(const HstuArgs &a, unsigned number, unsigned wave, S &shared) {
+    unsigned heads = a.heads, all = a.sequences * heads;
+    if (number >= wave && number < 2 * wave) number = min(all, 2 * wave) - 1 - (number - wave);
+    if (threadIdx.x < WARP) {
+        unsigned sequence = sequence_of_rank(a, number / heads);
+        if (lane() == 0) shared.chosen = sequence;
+    }
+    __syncthreads();
+    return shared.chosen * heads + number % heads;
+}
+
+// `wave` is 0, or the number of multiprocessors if there is a block for each head, to be balanced.
 template <class S>
 __global__ void __launch_bounds__(S::THREADS, S::BLOCKS)
-    short_kernel(const __grid_constant__ HstuBackwardArgs b, Factors factors) {
+    short_kernel(const __grid_constant__ HstuBackwardArgs b, Factors factors, unsigned wave) {
     const HstuArgs &a = b.forward;
     S &shared = shared_in_register<S>();
     float *partial =
@@ -151,7 +191,8 @@ __global__ void __launch_bounds__(S::THREADS, S::BLOCKS)
     for (int64_t i = threadIdx.x; S::BACKWARD && partial && i < hstu_partial_width(&a);
          i += S::THREADS)
         partial[i] = 0;
-    for (unsigned number = blockIdx.x; number < a.sequences * a.heads; number += gridDim.x) {
+    for (unsigned turn = blockIdx.x; turn < a.sequences * a.heads; turn += gridDim.x) {
+        unsigned number = S::BALANCES && wave ? balanced_number(a, turn, wave, shared) : turn;
         Head head = {hstu_sequence(&a, number / unsigned(a.heads)), number % unsigned(a.heads)};
         if (head.sequence.mask.length > 0) run_head(b, factors, head, partial, shared);
     }
@@ -163,9 +204,12 @@ void launch_heads(const HstuBackwardArgs &b, fg_queue *queue) {
     const HstuArgs &a = b.forward;
     size_t unused = (LONGEST - round_up(hstu_longest(&a), STEP)) * sizeof(S::tokens) / LONGEST;
     unsigned blocks = b.partials ? b.parts : a.sequences * a.heads;
+    unsigned wave = multiprocessors();
+    bool balance = blocks > wave && blocks == a.sequences * a.heads && a.sequences <= MOST_RANKED;
     queue->variant = "whole sequences";
     cudaFuncSetAttribute(short_kernel<S>, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(S));
-    short_kernel<S><<<blocks, S::THREADS, sizeof(S) - unused, stream_of(queue)>>>(b, factors_of(a));
+    short_kernel<S><<<blocks, S::THREADS, sizeof(S) - unused, stream_of(queue)>>>(
+        b, factors_of(a), balance ? wave : 0);
 }
 
 template <bool BACKWARD>
