@@ -14,4 +14,21 @@ typedef struct {
     bool wide; // c is of the wide type
 } MatmulArgs;
 
+// On Hopper, two products that spare a pass over their widest matrix. Each takes tileable matrices
+// whose rows are multiples of 8 long, overwrites c, and has no residual.
+enum { PRODUCT_TILE_ROWS = 128 };
+
+// "matmul_with_silu": nothing is transposed. `silu`, if present, gets SiLU of c's first columns.
+typedef struct {
+    MatmulArgs product;
+    fg_rows silu;
+    int64_t width;
+} MatmulSiluArgs;
+
+// "matmul_with_sums": b is transposed, and there is no bias.
+typedef struct {
+    MatmulArgs product;
+    void *sums; // [parts, k], wide: the sums of a's rows, over stretches of PRODUCT_TILE_ROWS
+} MatmulSumsArgs;
+
 #endif

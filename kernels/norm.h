@@ -33,4 +33,8 @@ typedef struct {
     int64_t parts;
 } NormBackwardArgs;
 
+// On Hopper, "norm_held_forward" and "norm_held_backward" do the same without a gate. All
+// rows must be aligned to 16 bytes, and their width a multiple of 8 within these limits.
+enum { NORM_HELD_LEAST = 136, NORM_HELD_MOST = 1024 };
+
 #endif

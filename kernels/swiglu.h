@@ -23,7 +23,7 @@ typedef struct {
     void *partials;
 } SwigluArgs;
 
-enum { SWIGLU_STRETCH = 32, SWIGLU_TILE_ROWS = 128 };
+enum { SWIGLU_STRETCH = 32 };
 
 SHARED int64_t swiglu_parts(const SwigluArgs *a) {
     return divide_up(a->rows, SWIGLU_STRETCH);
@@ -34,7 +34,7 @@ SHARED int64_t swiglu_parts(const SwigluArgs *a) {
 //   "swiglu_product_forward"    a = left weight^T and b = left second_weight^T, as in (2.1).
 //                               `packed` gets them with their biases added, or may be absent.
 //   "swiglu_product_backward"   d_hidden = left weight, as in (2.6). It never reaches memory. Takes
-//                               no biases, and dense matrices; a stretch is SWIGLU_TILE_ROWS long.
+//                               no biases, and dense matrices; a stretch has PRODUCT_TILE_ROWS.
 typedef struct {
     SwigluArgs gate;
     fg_rows left, weight, second_weight;

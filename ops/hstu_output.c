@@ -4,7 +4,7 @@
 // gate, the product adds the bias and x, and x's gradient is the cotangent itself. A narrow block
 // is one kernel each way, and keeps nothing.
 #include "kernels/narrow_block.h"
-#include "stages.h"
+#include "projection.h"
 #include <fusegrad/hstu.h>
 #include <fusegrad/tape.h>
 
@@ -44,7 +44,7 @@ static void drop_in_place(fg_node *node, fg_rows rows) {
 
 static void general_forward(fg_node *node) {
     NormArgs norm = describe_norm(node);
-    fg_run_kernel(node, "norm_forward", &norm, sizeof norm);
+    fg_norm_forward(node, norm);
     drop_in_place(node, norm.y);
     fg_project(node, describe_projection(node, norm.y), fg_input(node, X), fg_output(node, 0));
 }

@@ -7,6 +7,7 @@
 #include "hstu_attention.h"
 #include "kernels/hstu.h"
 #include "kernels/narrow_block.h"
+#include "projection.h"
 
 enum { X = ATTENTION_INPUT_COUNT, UVQK_WEIGHT, UVQK_BIAS, NORM_WEIGHT, NORM_BIAS };
 enum {
@@ -92,10 +93,10 @@ static Qkv attention_inputs(fg_node *node, fg_rows uvqk) {
 
 static void general_forward(fg_node *node) {
     NormArgs norm = describe_norm(node);
-    fg_run_kernel(node, "norm_forward", &norm, sizeof norm);
+    fg_norm_forward(node, norm);
     fg_rows uvqk = kept_unless(node, RECOMPUTE_UVQK, KEPT_UVQK, 'W');
-    fg_project(node, describe_projection(node, norm.y), (fg_rows){0}, uvqk);
-    map_rows(node, MAP_SILU, uvqk, (fg_rows){0}, fg_output(node, SILU_U), fg_size(node, 'U'));
+    fg_project_with_silu(node, describe_projection(node, norm.y), uvqk, fg_output(node, SILU_U),
+                         fg_size(node, 'U'));
     fg_attend(node, attention_inputs(node, uvqk), fg_output(node, OUT));
 }
 
@@ -112,11 +113,11 @@ static fg_rows packed_gradient(fg_node *node, fg_rows uvqk) {
 
 static void general_backward(fg_node *node) {
     NormBackwardArgs norm = {describe_norm(node)};
-    if (is_set(node, RECOMPUTE_NORMED_X))
-        fg_run_kernel(node, "norm_forward", &norm.forward, sizeof norm.forward);
+    if (is_set(node, RECOMPUTE_NORMED_X)) fg_norm_forward(node, norm.forward);
     Projection projection = describe_projection(node, norm.forward.y);
     fg_rows uvqk = kept_unless(node, RECOMPUTE_UVQK, KEPT_UVQK, 'W');
-    if (is_set(node, RECOMPUTE_UVQK)) fg_project(node, projection, (fg_rows){0}, uvqk);
+    if (is_set(node, RECOMPUTE_UVQK))
+        fg_project_with_silu(node, projection, uvqk, (fg_rows){0}, fg_size(node, 'U'));
 
     bool through_norm = fg_needs_gradient(node, X) || fg_needs_gradient(node, NORM_WEIGHT) ||
                         fg_needs_gradient(node, NORM_BIAS);

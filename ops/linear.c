@@ -1,5 +1,5 @@
 // linear and matmul: one product, with the second operand stored either way round.
-#include "stages.h"
+#include "projection.h"
 
 enum { X, WEIGHT, BIAS };
 

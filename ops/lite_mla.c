@@ -3,7 +3,7 @@
 // Forward keeps the first projection, attention's output, the summaries, and for the general
 // kernels a scale for each token and head. Backward gathers dq, dk and dv in one packed matrix.
 #include "kernels/lite_mla.h"
-#include "stages.h"
+#include "projection.h"
 #include <float.h>
 #include <fusegrad/lite_mla.h>
 #include <inttypes.h>

@@ -18,7 +18,7 @@ static void forward(fg_node *node, NormKind kind) {
     NormArgs args = describe(node, kind);
     args.bias = fg_input(node, BIAS).data;
     args.y = fg_output(node, 0);
-    fg_run_kernel(node, "norm_forward", &args, sizeof args);
+    fg_norm_forward(node, args);
 }
 
 static void backward(fg_node *node, NormKind kind) {

@@ -72,7 +72,7 @@ void fg_run_dropout(fg_node *node, fg_rows x, fg_rows y, int64_t rows, int64_t w
     fg_run_kernel(node, "dropout", &args, sizeof args);
 }
 
-static fg_rows gradient_if_any(fg_node *node, int input) {
+fg_rows fg_gradient_if_any(fg_node *node, int input) {
     return input == NO_INPUT ? (fg_rows){0} : fg_gradient(node, input);
 }
 
@@ -80,49 +80,29 @@ void fg_run_matmul(fg_node *node, MatmulArgs args) {
     if (args.c.data) fg_run_kernel(node, "matmul", &args, sizeof args);
 }
 
-void fg_project(fg_node *node, Projection p, fg_rows residual, fg_rows y) {
-    fg_run_matmul(node,
-                  (MatmulArgs){.a = p.x,
-                               .b = fg_input(node, p.weight),
-                               .b_transposed = p.weight_transposed,
-                               .bias = p.bias == NO_INPUT ? NULL : fg_input(node, p.bias).data,
-                               .residual = residual,
-                               .c = y,
-                               .m = p.rows,
-                               .n = p.out,
-                               .k = p.in});
+static bool is_held(const fg_node *node, const NormBackwardArgs *b) {
+    const NormArgs *a = &b->forward;
+    return fg_node_on_hopper(node) && !a->gate.data && a->width % 8 == 0 &&
+           a->width >= NORM_HELD_LEAST && a->width <= NORM_HELD_MOST &&
+           ((uintptr_t)a->weight | (uintptr_t)a->bias) % 16 == 0 && tileable(a->x, 0, 2) &&
+           tileable(a->y, 0, 2) && tileable(b->dy, 0, 2) && tileable(b->dx, 0, 2);
 }
 
-// dx = dy weight^T, d_weight = x^T dy (stored transposed, dy^T x), d_bias = the sum of dy's rows.
-void fg_project_backward(fg_node *node, Projection p, fg_rows dy, fg_rows dx) {
-    bool flip = p.weight_transposed;
-    fg_run_matmul(node, (MatmulArgs){.a = dy,
-                                     .b = fg_input(node, p.weight),
-                                     .b_transposed = !flip,
-                                     .c = dx,
-                                     .m = p.rows,
-                                     .n = p.in,
-                                     .k = p.out});
-    fg_run_matmul(node, (MatmulArgs){.a = flip ? dy : p.x,
-                                     .a_transposed = true,
-                                     .b = flip ? p.x : dy,
-                                     .c = fg_gradient(node, p.weight),
-                                     .wide = true,
-                                     .m = flip ? p.out : p.in,
-                                     .n = flip ? p.in : p.out,
-                                     .k = p.rows});
-    fg_run_column_sums(node, fg_node_dtype(node), dy, p.rows, p.out, gradient_if_any(node, p.bias));
+void fg_norm_forward(fg_node *node, NormArgs args) {
+    bool held = is_held(node, &(NormBackwardArgs){args});
+    fg_run_kernel(node, held ? "norm_held_forward" : "norm_forward", &args, sizeof args);
 }
 
 void fg_norm_backward(fg_node *node, NormBackwardArgs args, int weight, int bias) {
     fg_dtype wide = fg_node_wide(node);
     int64_t width = args.forward.width;
-    fg_rows d_weight = gradient_if_any(node, weight), d_bias = gradient_if_any(node, bias);
+    fg_rows d_weight = fg_gradient_if_any(node, weight), d_bias = fg_gradient_if_any(node, bias);
     fg_rows partials = {0};
     args.parts = fg_row_parts(args.forward.rows);
     if (d_weight.data || d_bias.data) partials = fg_scratch(node, wide, args.parts, 2 * width);
     args.partials = partials.data;
-    fg_run_kernel(node, "norm_backward", &args, sizeof args);
+    fg_run_kernel(node, is_held(node, &args) ? "norm_held_backward" : "norm_backward", &args,
+                  sizeof args);
     fg_run_column_sums(node, wide, partials, args.parts, width, d_weight);
     fg_run_column_sums(node, wide, fg_columns_from(partials, wide, width), args.parts, width,
                        d_bias);

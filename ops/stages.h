@@ -11,6 +11,8 @@
 // For a stage's optional input that an op does not have.
 enum { NO_INPUT = -1 };
 
+fg_rows fg_gradient_if_any(fg_node *node, int input);
+
 // Launches the kernel of this name that was built for the node's device and dtype.
 void fg_run_kernel(fg_node *node, const char *name, const void *arguments, size_t size);
 void fg_run_kernel_in(fg_node *node, fg_dtype dtype, const char *name, const void *arguments,
@@ -46,18 +48,7 @@ void fg_run_column_sums(fg_node *node, fg_dtype dtype, fg_rows x, int64_t rows, 
 // With the node's own draw, so that backward drops what forward did.
 void fg_run_dropout(fg_node *node, fg_rows x, fg_rows y, int64_t rows, int64_t width, double rate);
 
-// y [rows, out] = x [rows, in] * weight + bias. `weight` and `bias` are numbers of inputs.
-typedef struct {
-    fg_rows x;
-    int weight, bias;
-    int64_t rows, in, out;
-    bool weight_transposed; // it is stored as [out, in]
-} Projection;
-
-void fg_project(fg_node *node, Projection projection, fg_rows residual, fg_rows y);
-
-// Writes dx, and the gradients of the weight and the bias. Only the weight's needs projection.x.
-void fg_project_backward(fg_node *node, Projection projection, fg_rows dy, fg_rows dx);
+void fg_norm_forward(fg_node *node, NormArgs args);
 
 // Writes dx and d_gate, and the gradients of the inputs `weight` and `bias`.
 void fg_norm_backward(fg_node *node, NormBackwardArgs args, int weight, int bias);

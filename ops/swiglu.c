@@ -3,7 +3,7 @@
 // Forward keeps the two halves, side by side in one matrix. One pass of backward turns that matrix
 // into its own gradient, forms the hidden value again, and sums the biases' gradients.
 #include "kernels/swiglu.h"
-#include "stages.h"
+#include "projection.h"
 #include <fusegrad/swiglu.h>
 
 enum { X, W1, W2, W12, W3, B1, B2, B12, B3 };
@@ -86,11 +86,10 @@ static void narrow_backward(fg_node *node) {
 
 // Any other ---------------------------------------------------------------------------------------
 
-// Few tiles of great depth would leave most of the GPU idle, where cuBLAS would cut them smaller.
 static bool gates_in_product(fg_node *node, fg_rows left, int64_t depth) {
     int64_t rows = fg_input_rows(node, X);
     return is_tileable(node) && tileable(left, rows, 2) &&
-           (depth <= 256 || rows * fg_size(node, 'F') >= 1 << 21);
+           fg_suits_large_tiles(rows, fg_size(node, 'F'), depth);
 }
 
 static bool forward_gates_in_product(fg_node *node) {
@@ -157,7 +156,7 @@ static void gate_backward(fg_node *node, SwigluArgs gate, fg_rows dy) {
     fg_dtype wide = fg_node_wide(node);
     int64_t width = gate.width, out = fg_size(node, 'O');
     bool in_product = forward_gates_in_product(node) && gates_in_product(node, dy, out);
-    int64_t parts = in_product ? divide_up(gate.rows, SWIGLU_TILE_ROWS) : swiglu_parts(&gate);
+    int64_t parts = in_product ? divide_up(gate.rows, PRODUCT_TILE_ROWS) : swiglu_parts(&gate);
     fg_rows partials = {0};
     if (fg_needs_gradient(node, B1) || fg_needs_gradient(node, B2) || fg_needs_gradient(node, B12))
         partials = fg_scratch(node, wide, parts, 2 * width);

@@ -1,11 +1,13 @@
-// Hopper's kernels for swiglu and lite_mla, against the general ones in f32, which those ops' own
+// Hopper's kernels for products and norms, against the general ones in f32, which the ops' own
 // suites hold to their definitions.
 #include "tests/support.h"
 
 enum { EVERY_INPUT = -1 };
 
 typedef struct {
-    const char *op, *kernel, *words;
+    const char *op;
+    const char *const *kernels; // forward's and backward's
+    const char *words;
 } Case;
 
 typedef struct {
@@ -14,22 +16,39 @@ typedef struct {
     int64_t offset; // misaligns dy and the gradients
 } Layout;
 
+static const char *const swiglu_product[] = {"swiglu_product_forward", "swiglu_product_backward"};
+static const char *const swiglu_narrow[] = {"swiglu_narrow_forward", "swiglu_narrow_backward"};
+static const char *const lite_mla_plain[] = {"lite_mla_plain_forward", "lite_mla_plain_backward"};
+static const char *const norm_held[] = {"norm_held_forward", "norm_held_backward"};
+static const char *const matmul_fused[] = {"matmul_with_silu", "matmul_with_sums"};
+
 // Sizes end within a tile. The third and the last of swiglu's give a block several tiles in turn.
 static const Case cases[] = {
-    {"swiglu", "swiglu_product", "...=300 D=72 O=136 F=328 w1 w2 b1 b2 b3"},
-    {"swiglu", "swiglu_product", "...=1 D=256 O=8 F=8 G=16 w12=-0.1:0.1 b2"},
-    {"swiglu", "swiglu_product", "...=2400 D=264 O=328 F=2056 G=4112 w12=-0.1:0.1 b12"},
-    {"swiglu", "swiglu_narrow", "...=1 D=8 O=8 F=8 w1 w2 b1 b3"},
-    {"swiglu", "swiglu_narrow", "...=3x43 D=64 O=64 F=128 G=256 w12=-0.2:0.2"},
-    {"swiglu", "swiglu_narrow", "...=700 D=56 O=64 F=1024 w1=-0.2:0.2 w2 b2"},
-    {"swiglu", "swiglu_narrow", "...=9000 D=40 O=24 F=456 G=912 w12=-0.3:0.3 b12 b3"},
-    {"lite_mla", "lite_mla_plain",
-     "...=2x300 C=128 W=384 num_heads=2 qkv_weight=-0.2:0.2 proj_bias"},
-    {"lite_mla", "lite_mla_plain", "...=1x4500 C=32 W=96 num_heads=1 qkv_weight=-0.3:0.3"},
-    {"lite_mla", "lite_mla_plain",
+    {"swiglu", swiglu_product, "...=300 D=72 O=136 F=328 w1 w2 b1 b2 b3"},
+    {"swiglu", swiglu_product, "...=1 D=256 O=8 F=8 G=16 w12=-0.1:0.1 b2"},
+    {"swiglu", swiglu_product, "...=2400 D=264 O=328 F=2056 G=4112 w12=-0.1:0.1 b12"},
+    {"swiglu", swiglu_narrow, "...=1 D=8 O=8 F=8 w1 w2 b1 b3"},
+    {"swiglu", swiglu_narrow, "...=3x43 D=64 O=64 F=128 G=256 w12=-0.2:0.2"},
+    {"swiglu", swiglu_narrow, "...=700 D=56 O=64 F=1024 w1=-0.2:0.2 w2 b2"},
+    {"swiglu", swiglu_narrow, "...=9000 D=40 O=24 F=456 G=912 w12=-0.3:0.3 b12 b3"},
+    {"layer_norm", norm_held, "...=1 D=136"},
+    {"layer_norm", norm_held, "...=33000 D=264 x=3:5 weight bias"},
+    {"layer_norm", norm_held, "...=3x37 D=1024 bias"},
+    {"rms_norm", norm_held, "...=70 D=776 weight"},
+    {"l2_norm", norm_held, "...=70 D=256"},
+    {"hstu_preprocess_attention", matmul_fused,
+     "T=130 D=72 W=80 num_heads=1 attn_dim=16 hidden_dim=24 norm_eps=1e-6 seq_offsets=0,3,129 "
+     "max_seq_len=126 attn_alpha=0.2 uvqk_weight=-0.2:0.2 uvqk_bias"},
+    {"hstu_preprocess_attention", matmul_fused,
+     "T=9000 D=264 W=912 num_heads=3 attn_dim=64 hidden_dim=88 norm_eps=1e-6 "
+     "seq_offsets=0,4000,8900 max_seq_len=4900 max_attn_len=50 attn_alpha=0.1 uvqk_weight=-0.1:0.1 "
+     "uvqk_bias norm_weight norm_bias silu_vqk=true recompute_uvqk=true"},
+    {"lite_mla", lite_mla_plain, "...=2x300 C=128 W=384 num_heads=2 qkv_weight=-0.2:0.2 proj_bias"},
+    {"lite_mla", lite_mla_plain, "...=1x4500 C=32 W=96 num_heads=1 qkv_weight=-0.3:0.3"},
+    {"lite_mla", lite_mla_plain,
      "...=1000 C=96 W=288 num_heads=3 qkv_weight=-0.2:0.2 qkv_bias proj_bias "
      "seq_offsets=0,0,1,65,65,321,578,930"},
-    {"lite_mla", "lite_mla_plain",
+    {"lite_mla", lite_mla_plain,
      "...=400 C=80 W=240 num_heads=5 eps=0.25 qkv_weight=-0.2:0.2 seq_offsets=0,63,400,400"},
 };
 
@@ -64,10 +83,18 @@ static void expect_like(const Case *c, const char *name, fg_tensor got, fg_tenso
     ck_assert_msg(result.passed, "%s: %s", c->words, result.diagnosis.text);
 }
 
-static void expect_tuned(const fg_context *fg, const Case *c, const char *direction) {
-    char name[64];
-    snprintf(name, sizeof name, "%s_%s", c->kernel, direction);
-    ck_assert_pstr_eq(fg_kernel_variant(fg, name), "hopper");
+static fg_outputs backward_from(fg_outputs y, fg_outputs dy, fg_dtype dtype) {
+    for (int i = 0; i < FG_MAX_OUTPUTS && dtype != FG_BF16; i++)
+        if (is_float(dy.at[i])) dy.at[i] = fg_cast(dy.at[i], dtype);
+    fg_backward_from(y.at, dy.at, FG_MAX_OUTPUTS);
+    return y;
+}
+
+static fg_outputs cotangents_for(fg_outputs y, int64_t offset) {
+    fg_outputs dy = {0};
+    for (int i = 0; i < FG_MAX_OUTPUTS; i++)
+        if (is_float(y.at[i])) dy.at[i] = shifted(fg_example_like(y.at[i]), offset);
+    return dy;
 }
 
 // The first pass overwrites the gradients, and the second adds to them.
@@ -83,18 +110,17 @@ static void check_case(const Case *c, Layout layout) {
             call.inputs[i] = fg_require_grad(call.inputs[i]);
     }
     for (int pass = 0; pass < 2; pass++) {
-        fg_tensor y = fg_apply(op, &call).at[0], dy = shifted(fg_example_like(y), layout.offset);
-        fg_backward_from(&y, &dy, 1);
-        fg_tensor wide_y = fg_apply(op, &wide).at[0], wide_dy = fg_cast(dy, FG_F32);
-        fg_backward_from(&wide_y, &wide_dy, 1);
-        expect_like(c, "y", y, wide_y);
+        fg_outputs y = fg_apply(op, &call), dy = cotangents_for(y, layout.offset);
+        backward_from(y, dy, FG_BF16);
+        fg_outputs wide_y = backward_from(fg_apply(op, &wide), dy, FG_F32);
+        for (int i = 0; i < FG_MAX_OUTPUTS; i++)
+            if (is_float(y.at[i])) expect_like(c, op->outputs[i].name, y.at[i], wide_y.at[i]);
         for (int i = 0; i < FG_MAX_INPUTS; i++)
             if (is_float(call.inputs[i]) && (layout.wanted == EVERY_INPUT || layout.wanted == i))
                 expect_like(c, op->inputs[i].name, fg_grad(call.inputs[i]),
                             fg_grad(wide.inputs[i]));
     }
-    expect_tuned(fg, c, "forward");
-    expect_tuned(fg, c, "backward");
+    for (int i = 0; i < 2; i++) ck_assert_pstr_eq(fg_kernel_variant(fg, c->kernels[i]), "hopper");
 }
 
 START_TEST(they_agree_on_dense_and_strided_inputs) {

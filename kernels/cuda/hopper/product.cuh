@@ -10,11 +10,13 @@
 #ifndef KERNELS_CUDA_HOPPER_PRODUCT_CUH
 #define KERNELS_CUDA_HOPPER_PRODUCT_CUH
 
+#include "kernels/matmul.h"
 #include "pair.cuh"
+#include "run.cuh"
 
 namespace {
 
-constexpr int TILE_ROWS = 128, TILE_COLUMNS = 256, STEP = 64;
+constexpr int TILE_ROWS = PRODUCT_TILE_ROWS, TILE_COLUMNS = 256, STEP = 64;
 constexpr int HALF = TILE_COLUMNS / 2, STAGES = 3, MULTIPLIERS = 2 * WARPGROUP,
               FINISHERS = 7 * WARP;
 constexpr int PRODUCT_THREADS = 4 * WARPGROUP;
@@ -25,17 +27,44 @@ template <class Job>
 struct ProductShared {
     struct {
         Panels<TILE_ROWS, STEP> left;
-        typename Job::Half right[2];
+        typename decltype(Job::product)::Half right[2];
     } stages[STAGES];
     Result result;
     typename Job::Spare spare; // the finishers' own
     Barrier loaded[STAGES], multiplied[STAGES], made, finished;
 };
 
-// left [rows, depth] times a right operand that is `across` tiles wide.
+// left [rows, depth] times `columns` vectors: a right operand's rows or, if DOWN, its columns. If
+// there is a second right operand, a tile has half as many vectors of each, side by side.
+template <bool DOWN>
 struct Product {
+    static constexpr int RIGHT_ROWS = DOWN ? STEP : HALF;
+    using Half = Panels<RIGHT_ROWS, DOWN ? HALF : STEP>;
+
     TileMap<TILE_ROWS> left;
-    int rows, depth, across;
+    TileMap<RIGHT_ROWS> right[2];
+    int rows, columns, depth, across;
+
+    Product(const MatmulArgs &a, fg_rows second, fg_queue *queue)
+        : left(map_of<TILE_ROWS>(a.a, a.m, a.k, queue)), rows(a.m), columns(a.n), depth(a.k),
+          across(divide_up(a.n, second.data ? HALF : TILE_COLUMNS)) {
+        for (int i = 0; i < 2; i++)
+            right[i] =
+                map_of<RIGHT_ROWS>(i ? second : a.b, DOWN ? a.k : a.n, DOWN ? a.n : a.k, queue);
+    }
+
+    // For tile n across, from depth k on.
+    __device__ void load_half(Half &to, int n, int half, int k, Barrier &landed) const {
+        int first = (right[1].present ? n : 2 * n + half) * HALF;
+        Place place = DOWN ? Place{k, first, depth - k} : Place{first, k, columns - first};
+        load_for_pair(to, right[right[1].present ? half : 0], place, landed);
+    }
+    static __device__ auto vectors_of(const Half &half) {
+        if constexpr (DOWN)
+            return columns_of(half);
+        else
+            return rows_of(half);
+    }
 
     __host__ __device__ int pairs_down() const {
         return (rows + PAIR * TILE_ROWS - 1) / (PAIR * TILE_ROWS);
@@ -68,14 +97,14 @@ inline __device__ bool is_elected() {
 // Each block of the pair loads one half of the right operand for both.
 template <class Job>
 __device__ void load_operands(const Job &job, ProductShared<Job> &shared) {
-    const Product &p = job.product;
+    const auto &p = job.product;
     unsigned turn = 0, half = blockIdx.x % PAIR;
     p.for_each_tile([&](int, int row, int n) {
         for (int k = 0; k < p.depth; k += STEP, turn++) {
             auto &stage = shared.stages[turn % STAGES];
             Barrier &loaded = shared.loaded[turn % STAGES];
             shared.multiplied[turn % STAGES].await(turn / STAGES - 1);
-            job.load(stage.right[half], n, half, k, loaded);
+            p.load_half(stage.right[half], n, half, k, loaded);
             load_async(stage.left, p.left, {row, k, p.rows - row}, loaded);
             loaded.arrive();
         }
@@ -96,7 +125,7 @@ __device__ void multiply_tiles(const Job &job, ProductShared<Job> &shared) {
 #pragma unroll
             for (int half = 0; half < 2; half++)
                 multiply_async<STEP>(sums[half], in_this_block(rows_of(stage.left, top)),
-                                     in_this_block(Job::vectors_of(stage.right[half])),
+                                     in_this_block(job.product.vectors_of(stage.right[half])),
                                      k > 0 ? ADD : OVERWRITE);
             await_products(sums[0], sums[1]);
             if (lane() < PAIR) arrive_in(shared.multiplied[turn % STAGES], lane());
@@ -114,12 +143,9 @@ inline __device__ int finisher() {
 
 // A Job has:
 //
-//   product             the sizes, and the left operand;
-//   Half, vectors_of    a step of the right operand for half a tile, and its vectors;
-//   load                which fills one, for tile n across, from depth k on;
-//   finish              which every finisher calls for every tile. It may start loads of its own,
-//                       and must call await() before it reads the result;
-//   Spare               shared memory for that.
+//   product   a Product;
+//   finish    which every finisher calls for every tile. It may do other work first, and must call
+//   await() before it reads the result; Spare     shared memory for that.
 template <class Job>
 __global__ void __cluster_dims__(PAIR) __launch_bounds__(PRODUCT_THREADS, 1)
     product_kernel(const __grid_constant__ Job job) {

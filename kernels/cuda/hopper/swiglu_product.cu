@@ -4,62 +4,13 @@
 
 namespace {
 
-static_assert(TILE_ROWS == SWIGLU_TILE_ROWS);
-
-// Neighbouring columns of a row, as they lie in memory. One instruction moves them.
-constexpr int RUN = 8;
-
-struct alignas(16) Run {
-    __nv_bfloat162 pair[RUN / 2];
-
-    __device__ float operator[](int i) const {
-        uint32_t bits = reinterpret_cast<const uint32_t &>(pair[i / 2]);
-        return __uint_as_float(i % 2 ? bits & 0xFFFF0000 : bits << 16);
-    }
-};
-
-__device__ Run load_run(const real *from) {
-    uint4 bits = *reinterpret_cast<const uint4 *>(from);
-    return reinterpret_cast<Run &>(bits);
-}
-
-__device__ void store_run(real *to, const float (&x)[RUN]) {
-    *reinterpret_cast<uint4 *>(to) = {pack_pair(x[0], x[1]), pack_pair(x[2], x[3]),
-                                      pack_pair(x[4], x[5]), pack_pair(x[6], x[7])};
-}
-
 // A tile is some columns of a, and beside them the same columns of b.
 struct Forward {
-    using Half = Panels<HALF, STEP>;
     struct Spare {};
     static constexpr int ACROSS = HALF / RUN, TEAMS = FINISHERS / ACROSS;
 
-    Product product;
-    TileMap<HALF> weights[2];
+    Product<false> product;
     SwigluArgs gate;
-
-    static __device__ auto vectors_of(const Half &half) {
-        return rows_of(half);
-    }
-    __device__ void load(Half &to, int n, int half, int k, Barrier &landed) const {
-        load_for_pair(to, weights[half], {n * HALF, k, int(gate.width) - n * HALF}, landed);
-    }
-
-    static __device__ Run bias_at(const void *bias, int column) {
-        Run run;
-#pragma unroll
-        for (int p = 0; p < RUN / 2; p++)
-            run.pair[p] = __floats2bfloat162_rn(entry_or(bias, column + 2 * p, 0),
-                                                entry_or(bias, column + 2 * p + 1, 0));
-        return run;
-    }
-
-    static __device__ Run biased(const real &first, const Run &bias) {
-        Run run = load_run(&first);
-#pragma unroll
-        for (int p = 0; p < RUN / 2; p++) run.pair[p] += bias.pair[p];
-        return run;
-    }
 
     // Nothing reads a and b before backward, so they are marked to leave the cache first.
     static __device__ void keep(real *to, const Run &x) {
@@ -70,13 +21,13 @@ struct Forward {
     __device__ void finish(int top, int n, const Result &result, Spare &, Await await) const {
         int within = finisher() % ACROSS * RUN, column = n * HALF + within;
         int rows = column < gate.width ? min(TILE_ROWS, product.rows - top) : 0;
-        Run a_bias = bias_at(rows > 0 ? gate.a_bias : nullptr, column);
-        Run b_bias = bias_at(rows > 0 ? gate.b_bias : nullptr, column);
+        Run a_bias = run_or(rows > 0 ? gate.a_bias : nullptr, column, 0);
+        Run b_bias = run_or(rows > 0 ? gate.b_bias : nullptr, column, 0);
         await();
 #pragma unroll 1
         for (int r = finisher() / ACROSS; r < rows; r += TEAMS) {
-            Run a = biased(result.at(r, within), a_bias),
-                b = biased(result.at(r, HALF + within), b_bias);
+            Run a = load_run(&result.at(r, within)) + a_bias;
+            Run b = load_run(&result.at(r, HALF + within)) + b_bias;
             float hidden[RUN];
 #pragma unroll
             for (int i = 0; i < RUN; i++) hidden[i] = hidden_of(a[i], b[i]);
@@ -91,7 +42,6 @@ struct Forward {
 // A tile is of d_hidden. A warp takes every seventh row, and a lane the same columns of each, so
 // the biases' sums stay in its registers.
 struct Backward {
-    using Half = Panels<STEP, HALF>;
     static constexpr int TEAMS = FINISHERS / WARP, EARLY = 3;
     struct Sums {
         float da[RUN], db[RUN];
@@ -100,16 +50,8 @@ struct Backward {
         float sums[TEAMS][2][TILE_COLUMNS];
     };
 
-    Product product;
-    TileMap<STEP> weight;
+    Product<true> product;
     SwigluArgs gate;
-
-    static __device__ auto vectors_of(const Half &half) {
-        return columns_of(half);
-    }
-    __device__ void load(Half &to, int n, int half, int k, Barrier &landed) const {
-        load_for_pair(to, weight, {k, (2 * n + half) * HALF, product.depth - k}, landed);
-    }
 
     static __device__ void prefetch(const real *address) {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
@@ -171,25 +113,18 @@ struct Backward {
     }
 };
 
-Product describe(const SwigluProductArgs &a, int columns_per_tile, fg_queue *queue) {
-    return {map_of<TILE_ROWS>(a.left, a.gate.rows, a.depth, queue), int(a.gate.rows), int(a.depth),
-            int(divide_up(a.gate.width, columns_per_tile))};
+MatmulArgs operands_of(const SwigluProductArgs &a) {
+    return {.a = a.left, .b = a.weight, .m = a.gate.rows, .n = a.gate.width, .k = a.depth};
 }
 
 void product_forward(const void *arguments, fg_queue *queue) {
     const auto &a = arguments_as<SwigluProductArgs>(arguments);
-    launch_product(Forward{describe(a, HALF, queue),
-                           {map_of<HALF>(a.weight, a.gate.width, a.depth, queue),
-                            map_of<HALF>(a.second_weight, a.gate.width, a.depth, queue)},
-                           a.gate},
-                   queue);
+    launch_product(Forward{{operands_of(a), a.second_weight, queue}, a.gate}, queue);
 }
 
 void product_backward(const void *arguments, fg_queue *queue) {
     const auto &a = arguments_as<SwigluProductArgs>(arguments);
-    launch_product(Backward{describe(a, TILE_COLUMNS, queue),
-                            map_of<STEP>(a.weight, a.depth, a.gate.width, queue), a.gate},
-                   queue);
+    launch_product(Backward{{operands_of(a), {}, queue}, a.gate}, queue);
 }
 
 } // namespace
