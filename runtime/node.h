@@ -59,6 +59,9 @@ void fg_node_backward(fg_node *node);
 // Drops the nodes, from number `first` on, whose outputs nothing can reach any more.
 void fg_tape_prune(fg_context *fg, uint64_t first);
 
+// strtod, with a point for the decimals whatever the program's locale.
+double fg_parse_number(const char *text, char **end);
+
 // Whether a value is of the option's kind; fails if not.
 bool fg_check_option(fg_context *fg, const fg_op *op, const fg_option *option, double value);
 

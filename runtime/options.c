@@ -1,5 +1,6 @@
 // An op's options: their ranges, their defaults, and their spelling as text.
 #include "node.h"
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,11 +34,19 @@ fg_call fg_default_call(const fg_op *op) {
     return call;
 }
 
+double fg_parse_number(const char *text, char **end) {
+    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0), callers = uselocale(plain);
+    double value = strtod(text, end);
+    uselocale(callers);
+    if (plain) freelocale(plain);
+    return value;
+}
+
 static double parse_value(const fg_option *option, const char *text) {
     if (option->kind == FG_FLAG && strcasecmp(text, "true") == 0) return 1;
     if (option->kind == FG_FLAG && strcasecmp(text, "false") == 0) return 0;
     char *end = NULL;
-    double value = strtod(text, &end);
+    double value = fg_parse_number(text, &end);
     return end == text || *end ? NAN : value;
 }
 

@@ -1,5 +1,6 @@
 // fg_example: a call with random inputs, from a line of words.
 #include "runtime/context.h"
+#include "runtime/node.h"
 #include "runtime/pattern.h"
 #include "runtime/random.h"
 #include <fusegrad/tape.h>
@@ -82,7 +83,8 @@ static fg_init distribution_of(const Example *e, int input) {
     const char *text = e->inputs[input];
     if (!text || !*text) return (fg_init){.normal = 1};
     char *colon = NULL, *end = NULL;
-    double low = strtod(text, &colon), high = *colon == ':' ? strtod(colon + 1, &end) : 0;
+    double low = fg_parse_number(text, &colon);
+    double high = *colon == ':' ? fg_parse_number(colon + 1, &end) : 0;
     if (colon == text || !end || end == colon + 1 || *end)
         fg_fail(e->fg, "%s: '%s' is no range LOW:HIGH for %s", e->op->name, text,
                 e->op->inputs[input].name);
