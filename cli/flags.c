@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_FLAGS = 48, LISTS = 3, FIRST_CODE = 256, OPERAND = 1 };
+enum { MAX_FLAGS = 64, LISTS = 3, FIRST_CODE = 256, OPERAND = 1 };
 
 static int print_help(const char *command, Syntax syntax) {
     printf("usage: fusegrad %s %s [flags]\n\n%s\n\n", command, syntax.usage, syntax.summary);
@@ -114,8 +114,10 @@ static void join_flags(Syntax syntax, Flag *all) {
     const Flag *lists[LISTS] = {syntax.flags, syntax.shared[0], syntax.shared[1]};
     int count = 0;
     for (int i = 0; i < LISTS; i++)
-        for (const Flag *flag = lists[i]; flag && flag->name && count < MAX_FLAGS; flag++)
+        for (const Flag *flag = lists[i]; flag && flag->name; flag++) {
+            if (count == MAX_FLAGS) abort(); // any test of the command then shows the mistake
             all[count++] = *flag;
+        }
 }
 
 int parse_flags(int argc, char **argv, Syntax syntax, const char **operands) {
