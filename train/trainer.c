@@ -1,5 +1,6 @@
 // The training loop. A step is one graph: assemble the batch, forward, backward, AdamW. There is a
-// graph for each number of rows that occurs, captured when it first does.
+// graph for each number of rows that occurs. An epoch captures those that it lacks before its first
+// step, so that nothing is allocated between its steps.
 #include "trainer.h"
 #include "checks.h"
 #include "optimizer.h"
@@ -55,7 +56,8 @@ static void step(void *trainer) {
     fg_scope_close(scope);
 }
 
-static fg_graph *graph_for_rows(fg_trainer *t) {
+static fg_graph *graph_for_batch(fg_trainer *t, int64_t number) {
+    t->rows = fg_batch_rows(&t->batches, number);
     for (const StepGraph *known = t->graphs; known; known = known->next)
         if (known->rows == t->rows) return known->graph;
     StepGraph *added = fg_allocate(t->fg, 1, sizeof *added);
@@ -63,6 +65,20 @@ static fg_graph *graph_for_rows(fg_trainer *t) {
     *added = (StepGraph){t->rows, fg_capture(t->fg, step, t), t->graphs};
     t->graphs = added;
     return added->graph;
+}
+
+// A resumed run has no graphs yet, and may be within an epoch.
+static void replay_step(fg_trainer *t) {
+    const fg_progress *p = &t->progress;
+    if (p->step == 0 || !t->graphs)
+        for (int64_t later = p->step; later < p->steps_per_epoch; later++)
+            graph_for_batch(t, later);
+    fg_replay(graph_for_batch(t, p->step));
+}
+
+static void run_step(fg_trainer *t) {
+    t->rows = fg_batch_rows(&t->batches, t->progress.step);
+    step(t);
 }
 
 static bool make_room_for_epoch(fg_trainer *t) {
@@ -149,12 +165,11 @@ bool fg_advance(fg_trainer *t) {
         t->epoch_start = fg_now();
         fg_shuffle_batches(&t->batches, t->progress.epoch, 0);
     }
-    t->rows = fg_batch_rows(&t->batches, t->progress.step);
     if (t->options.warmup > 0 || t->options.decay != FG_DECAY_NONE) schedule_rate(t);
     if (t->options.no_graphs)
-        step(t);
+        run_step(t);
     else
-        fg_replay(graph_for_rows(t));
+        replay_step(t);
     if (++t->progress.step == t->progress.steps_per_epoch) end_epoch(t);
     return fg_has_work(t);
 }

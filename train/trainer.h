@@ -20,7 +20,7 @@ struct fg_trainer {
     Batches batches;
     Scorer scorer;
     StepGraph *graphs;
-    int64_t rows;             // of the selected batch
+    int64_t rows;             // of the batch that is being run or captured
     fg_tensor loss_sum;       // over the epoch so far
     fg_tensor chosen_weights; // flat
     double epoch_start;

@@ -247,6 +247,39 @@ START_TEST(memory_is_flat_from_step_to_step) {
         ck_assert(fg_memory_use(run.fg).live == live && fg_tape_length(run.fg) == 0);
 }
 
+typedef struct {
+    fg_model model;
+    int calls;
+} Counted;
+
+static fg_tensor counted_loss(void *state, const fg_batch *batch) {
+    Counted *counted = state;
+    counted->calls++;
+    return counted->model.loss(counted->model.state, batch);
+}
+
+// Capturing calls the loss, and replaying does not.
+START_TEST(nothing_is_captured_or_allocated_after_an_epochs_first_step) {
+    Histories h = random_histories();
+    fg_context *fg = open_backend(_i);
+    Counted counted = {fg_recommender(fg, SMALL)};
+    fg_model model = {
+        .parameters = counted.model.parameters, .state = &counted, .loss = counted_loss};
+    fg_trainer *trainer = fg_trainer_new(
+        model, &h.data,
+        (fg_train_options){FG_SPLIT_LAST, .max_len = MAX_LEN, .batch = 4, .epochs = 2});
+    while (fg_train_step(trainer)) {
+        int calls = counted.calls;
+        size_t reserved = fg_memory_use(fg).reserved;
+        while (fg_trainer_progress(trainer).step > 0) {
+            ck_assert_uint_eq(fg_memory_use(fg).reserved, reserved);
+            fg_train_step(trainer);
+            ck_assert_int_eq(counted.calls, calls);
+        }
+    }
+    ck_assert_int_gt(counted.calls, 1);
+}
+
 START_TEST(bad_data_and_a_lost_loss_are_named) {
     Histories h = random_histories();
     Run diverged = start(CPU_F32, &h.data, (fg_train_options){FG_SPLIT_LAST});
@@ -285,6 +318,7 @@ START_TEST(bf16_learns_the_generated_set_with_each_loss) {
 
 void train_trainer_tests(Tests *tests) {
     add_on_backends(tests, graphs_and_evaluation_change_no_weight);
+    add_on_backends(tests, nothing_is_captured_or_allocated_after_an_epochs_first_step);
     add_on_backends(tests, a_sparse_step_that_meets_every_item_is_a_dense_one);
     add_on_backends(tests, test_events_never_reach_training);
     add_on_backends(tests, the_best_validated_epoch_is_kept);
