@@ -7,8 +7,8 @@
 enum { KEYS = 16, VALUES = 16, PAIRS = 6, LENGTH = 3 * PAIRS };
 
 static void make_sequence(int64_t *tokens, int64_t *targets) {
-    int64_t first = random_below(KEYS),
-            stride = 2 * random_below(KEYS / 2) + 1; // so no key repeats
+    int64_t first = random_below(KEYS);
+    int64_t stride = 2 * random_below(KEYS / 2) + 1; // odd, so no key repeats
     int64_t first_asked = random_below(PAIRS);
     for (int64_t i = 0; i < PAIRS; i++) {
         tokens[2 * i] = (first + i * stride) % KEYS;

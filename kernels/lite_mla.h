@@ -108,10 +108,14 @@ typedef struct {
     int64_t start, length, head, summary;
 } MlaRows;
 
-// Sequence n, with its first summary. It is empty, and the error word set, if its offsets are
-// wrong.
-DEVICE MlaRows mla_sequence(const LiteMlaArgs *a, int64_t n, int64_t head) {
+SHARED Chunking mla_batch(const LiteMlaArgs *a) {
     Chunking batch = {a->offsets, a->rows, a->sequences};
+    return batch;
+}
+
+// Sequence n, with its first summary. Wrong offsets make it empty, and set the error word.
+DEVICE MlaRows mla_sequence(const LiteMlaArgs *a, int64_t n, int64_t head) {
+    Chunking batch = mla_batch(a);
     Chunk whole = whole_sequence(&batch, n);
     MlaRows rows = {whole.start, whole.length, head, 0};
     if (rows.length) rows.summary = (mla_first_slot(a, n) * a->heads + head) * mla_summary_size(a);
@@ -144,12 +148,6 @@ SHARED MlaRows mla_chunk(MlaRows span, int64_t first) {
     span.start += first;
     span.length = smaller(span.length - first, MLA_CHUNK);
     return span;
-}
-
-// The first spare row.
-DEVICE int64_t mla_used_rows(const LiteMlaArgs *a) {
-    Chunking batch = {a->offsets, a->rows, a->sequences};
-    return used_rows(&batch);
 }
 
 #endif

@@ -25,15 +25,7 @@ static inline int delta_team(const DeltaSizes *s, const fg_queue *queue) {
 }
 
 static inline Panel new_panel(Task *t, int64_t rows, int64_t columns) {
-    Panel panel = {t->free_space, round_up(columns, LANES)};
-    t->free_space += rows * panel.stride;
-    return panel;
-}
-
-static inline Panel zero_panel(Task *t, int64_t rows, int64_t columns) {
-    Panel panel = new_panel(t, rows, columns);
-    zero_row(panel.data, rows * panel.stride);
-    return panel;
+    return take_panel(&t->free_space, rows, round_up(columns, LANES));
 }
 
 // A row for each token and a column for each channel.
@@ -103,7 +95,7 @@ static inline void times_state(Task t, Panel to, Panel x_across, Panel state, in
 // Decays dq and dk, and sums dg from them.
 static inline void gate_gradient(Task t, StateGradients d, Panel h, Panel dh) {
     int64_t last = t.length - 1;
-    Panel overlap = zero_panel(&t, 1, t.sizes->key_dim);
+    Panel overlap = take_zeros(&t.free_space, 1, t.sizes->key_dim);
     for (int64_t c = 0; c < t.sizes->key_dim; c++)
         overlap.data[c] = dot(line(h, c), line(dh, c), t.sizes->value_dim);
     for (int64_t c = 0; c < overlap.stride; c += LANES) {

@@ -112,12 +112,12 @@ static void walk(const DeltaFusedArgs *a, int64_t n, int64_t head, bool backward
     const DeltaSizes *s = &a->call.sizes;
     int64_t place = state_offset(s, 0, head), width = s->value_dim;
     int64_t first = s->chunking.first[n], count = s->chunking.first[n + 1] - first;
-    Task space = {.free_space = row_of(a->space, omp_get_thread_num())};
-    Panel state = zero_panel(&space, s->key_dim, width);
+    real *space = row_of(a->space, omp_get_thread_num());
+    Panel state = take_zeros(&space, s->key_dim, width);
     if (a->call.start.data)
         pack(state, (Factor){row_of(a->call.start, n) + place, width, 1}, s->key_dim, width);
     for (int64_t i = 0; i < count; i++) {
-        Task t = task_at(s, first + (backward ? count - 1 - i : i), head, space.free_space);
+        Task t = task_at(s, first + (backward ? count - 1 - i : i), head, space);
         load_chunk(&a->call, &t);
         (backward ? backward_chunk : forward_chunk)(a, t, state);
     }

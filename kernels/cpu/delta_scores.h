@@ -34,7 +34,7 @@ static void score_by_head(Task t, Panel scores) {
 // Column j of `earlier` is k_j, decayed up to the token in hand.
 static void score_by_channel(Task t, Panel scores) {
     int64_t key_dim = t.sizes->key_dim;
-    Panel earlier = zero_panel(&t, key_dim, SIZE);
+    Panel earlier = take_zeros(&t.free_space, key_dim, SIZE);
     for (int64_t i = 0; i < t.length; i++) {
         const real *q = line(t.q, i), *k = line(t.k, i), *step = line(t.step, i);
         vector with_q[VECTORS] = {0}, with_k[VECTORS] = {0};

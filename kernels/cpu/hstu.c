@@ -21,34 +21,26 @@ typedef struct {
     int query, queries, key, keys;
 } Tile;
 
-static Panel take_panel(Head *head, int64_t rows, int64_t stride) {
-    Panel panel = {head->free_space, stride};
-    head->free_space += rows * stride;
-    return panel;
-}
-
 // This head's [length, width] part of q, k, v or d_out, where it lies.
 static Factor rows_of(const Head *head, fg_rows all, int64_t width) {
     return (Factor){row_of(all, head->start) + head->head * width, all.stride, 1};
 }
 
 static Panel packed(Head *head, fg_rows all, int64_t width) {
-    Panel panel = take_panel(head, head->mask.length, round_up(width, LANES));
+    Panel panel = take_panel(&head->free_space, head->mask.length, round_up(width, LANES));
     pack(panel, rows_of(head, all, width), head->mask.length, width);
     return panel;
 }
 
 // [width, length], with a stride that is an odd number of cache lines, or twice one.
 static Panel packed_transposed(Head *head, fg_rows all, int64_t width) {
-    Panel panel = take_panel(head, width, round_up(head->mask.length, 32) + 16);
+    Panel panel = take_panel(&head->free_space, width, round_up(head->mask.length, 32) + 16);
     pack(panel, transposed(rows_of(head, all, width)), width, head->mask.length);
     return panel;
 }
 
 static Panel zeroed(Head *head, int64_t width) {
-    Panel panel = take_panel(head, head->mask.length, round_up(width, LANES));
-    zero_row(panel.data, head->mask.length * panel.stride);
-    return panel;
+    return take_zeros(&head->free_space, head->mask.length, width);
 }
 
 static void store(const Head *head, fg_rows to, Panel from, int64_t width) {

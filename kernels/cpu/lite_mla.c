@@ -7,12 +7,6 @@ typedef struct {
     Panel summary, own, other, other_across, result, weights;
 } Space;
 
-static Panel take_panel(real **free_space, int64_t rows, int64_t stride) {
-    Panel panel = {*free_space, stride};
-    *free_space += rows * stride;
-    return panel;
-}
-
 static Space thread_space(const LiteMlaArgs *a) {
     real *free_space = (real *)a->cpu_space + omp_get_thread_num() * mla_cpu_space(a);
     int64_t width = round_up(a->size + 1, LANES);
@@ -185,16 +179,21 @@ static void run_passes(const LiteMlaArgs *a, MlaPass first, MlaPass last, const 
     }
 }
 
+static void zero_spare_rows(const LiteMlaArgs *a, fg_rows result, int64_t width) {
+    Chunking batch = mla_batch(a);
+    zero_rows(result, used_rows(&batch), a->rows, width);
+}
+
 static void lite_mla_forward(const void *arguments, fg_queue *queue) {
     const LiteMlaArgs *a = arguments;
     run_passes(a, MLA_OUT, MLA_OUT, queue);
-    zero_rows(a->out, mla_used_rows(a), a->rows, a->heads * a->size);
+    zero_spare_rows(a, a->out, a->heads * a->size);
 }
 
 static void lite_mla_backward(const void *arguments, fg_queue *queue) {
     const LiteMlaArgs *a = arguments;
     run_passes(a, MLA_DQ, MLA_DV, queue);
-    zero_rows(a->d_qkv, mla_used_rows(a), a->rows, 3 * a->heads * a->size);
+    zero_spare_rows(a, a->d_qkv, 3 * a->heads * a->size);
 }
 
 const fg_kernel KERNEL_TABLE(lite_mla)[] = {

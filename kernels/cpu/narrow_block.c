@@ -25,16 +25,8 @@ static Rows band_of(Rows stretch, int64_t at) {
     return (Rows){stretch.first + at, smaller(BAND, stretch.count - at)};
 }
 
-// Takes a panel of zeros from the front of a thread's workspace.
-static Panel new_panel(real **space, int64_t rows, int64_t columns) {
-    Panel panel = {*space, round_up(columns, LANES)};
-    zero_row(panel.data, rows * panel.stride);
-    *space += rows * panel.stride;
-    return panel;
-}
-
 static Panel packed(real **space, Factor from, int64_t rows, int64_t columns) {
-    Panel panel = new_panel(space, rows, columns);
+    Panel panel = take_zeros(space, rows, columns);
     pack(panel, from, rows, columns);
     return panel;
 }
@@ -56,7 +48,6 @@ typedef struct {
 
 // In three loops, so that no row waits for its own square root.
 static void normalise(Normed *n, fg_rows x, Rows band, double eps) {
-    static const real ones[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     int64_t width = n->width, count = band.count;
     real share = 1 / (real)width;
     for (int64_t r = 0; r < count; r++) {
@@ -64,7 +55,7 @@ static void normalise(Normed *n, fg_rows x, Rows band, double eps) {
         real mean = sum_row(row, width) / (real)width;
         vector squares = {0};
         for (int64_t i = 0; i < width; i += LANES) {
-            vector centred = load_vector(row, i, width) - mean * load_vector(ones, 0, width - i);
+            vector centred = load_vector(row, i, width) - mean * ones_before(width - i);
             squares += centred * centred;
             *vector_at(n->values, r, i) = centred;
         }
@@ -104,8 +95,8 @@ static Projector new_projector(const NarrowUvqkArgs *a, real **space) {
     Projector p = {.columns = part_start(a, UVQK_PARTS)};
     p.activated = a->silu_vqk ? p.columns : part_width(a, PART_U);
     p.weight = packed(space, as_is(rows_from(a->weight, 0)), a->width, p.columns);
-    p.uvqk = new_panel(space, BAND, p.columns);
-    p.normed = (Normed){new_panel(space, BAND, a->width), a->width};
+    p.uvqk = take_zeros(space, BAND, p.columns);
+    p.normed = (Normed){take_zeros(space, BAND, a->width), a->width};
     return p;
 }
 
@@ -159,8 +150,8 @@ static Panel uvqk_stretch_backward(const NarrowUvqkBackwardArgs *b, Rows stretch
     const NarrowUvqkArgs *a = &b->forward;
     Projector p = new_projector(a, &space);
     Panel back = packed(&space, across(p.weight), p.columns, a->width);
-    Panel d_uvqk = new_panel(&space, BAND, p.columns), dz = new_panel(&space, BAND, a->width);
-    Panel share = new_panel(&space, a->width, p.columns);
+    Panel d_uvqk = take_zeros(&space, BAND, p.columns), dz = take_zeros(&space, BAND, a->width);
+    Panel share = take_zeros(&space, a->width, p.columns);
     for (int64_t at = 0; at < stretch.count; at += BAND) {
         Rows band = band_of(stretch, at);
         normalise(&p.normed, a->x, band, a->eps);
@@ -195,9 +186,9 @@ typedef struct {
 } Gate;
 
 static Gate new_gate(const NarrowOutputArgs *a, real **space) {
-    Gate g = {.normed = {new_panel(space, BAND, a->in), a->in}};
-    g.dropout = (Panel){new_panel(space, BAND, a->in).data, a->in};
-    g.gated = new_panel(space, BAND, a->in);
+    Gate g = {.normed = {take_zeros(space, BAND, a->in), a->in}};
+    g.dropout = (Panel){take_zeros(space, BAND, a->in).data, a->in};
+    g.gated = take_zeros(space, BAND, a->in);
     return g;
 }
 
@@ -215,7 +206,7 @@ static void gate_band(const NarrowOutputArgs *a, Gate *g, Rows band) {
 static void output_stretch(const NarrowOutputArgs *a, Rows stretch, real *space) {
     Gate g = new_gate(a, &space);
     Panel weight = packed(&space, across(rows_from(a->weight, 0)), a->in, a->out);
-    Panel y = new_panel(&space, BAND, a->out);
+    Panel y = take_zeros(&space, BAND, a->out);
     for (int64_t at = 0; at < stretch.count; at += BAND) {
         Rows band = band_of(stretch, at);
         gate_band(a, &g, band);
@@ -256,7 +247,7 @@ static Panel output_stretch_backward(const NarrowOutputBackwardArgs *b, Rows str
     const NarrowOutputArgs *a = &b->forward;
     Gate g = new_gate(a, &space);
     Panel weight = packed(&space, as_is(rows_from(a->weight, 0)), a->out, a->in);
-    Panel dh = new_panel(&space, BAND, a->in), share = new_panel(&space, a->out + 1, NARROW);
+    Panel dh = take_zeros(&space, BAND, a->in), share = take_zeros(&space, a->out + 1, NARROW);
     for (int64_t at = 0; at < stretch.count; at += BAND) {
         Rows band = band_of(stretch, at);
         Panel dy = rows_from(b->dy, band.first);

@@ -26,8 +26,7 @@ static inline vector vector_or(Row r, const real *optional, int64_t i, real othe
 
 // Zero past the row's end, so that it can be summed.
 static inline vector centred(Row r, int64_t i) {
-    static const real ones[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
-    return load_vector(r.x, i, r.width) - r.mean * load_vector(ones, 0, r.width - i);
+    return load_vector(r.x, i, r.width) - r.mean * ones_before(r.width - i);
 }
 
 static inline vector normalised(Row r, int64_t i) {

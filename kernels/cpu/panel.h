@@ -16,6 +16,19 @@ typedef struct {
     int64_t row_step, column_step;
 } Factor;
 
+// Cuts a panel from the front of a thread's free space.
+static inline Panel take_panel(real **free_space, int64_t rows, int64_t stride) {
+    Panel panel = {*free_space, stride};
+    *free_space += rows * stride;
+    return panel;
+}
+
+static inline Panel take_zeros(real **free_space, int64_t rows, int64_t columns) {
+    Panel panel = take_panel(free_space, rows, round_up(columns, LANES));
+    zero_row(panel.data, rows * panel.stride);
+    return panel;
+}
+
 static inline real *line(Panel panel, int64_t row) {
     return panel.data + row * panel.stride;
 }

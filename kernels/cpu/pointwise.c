@@ -2,8 +2,7 @@
 #include "activation.h"
 #include "dropout.h"
 
-// Threads take chunks of elements, in row-major order; a chunk is handled a piece of a row at a
-// time.
+// Threads take chunks of elements, in row-major order, and move each a piece of a row at a time.
 enum { CHUNK = 1024 };
 
 typedef struct {

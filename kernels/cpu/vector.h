@@ -48,7 +48,13 @@ static inline vector load_vector(const real *row, int64_t at, int64_t end) {
 #endif
 }
 
-// Likewise writes nothing from row[end] on. AVX2's masked store is slow on AMD's processors.
+// 1 in the lanes before `end`, and 0 in the others.
+static inline vector ones_before(int64_t end) {
+    static const real ones[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    return load_vector(ones, 0, end);
+}
+
+// Writes nothing from row[end] on. AVX2's masked store is slow on AMD's processors.
 static inline void store_vector(real *row, int64_t at, int64_t end, vector value) {
     if (at + LANES <= end) {
         *(vector *)(row + at) = value;

@@ -1,5 +1,4 @@
-// The rows after the last sequence belong to no chunk, yet an output or a gradient must be zero
-// there.
+// The rows after the last sequence are in no chunk, yet outputs and gradients must be zero there.
 #ifndef KERNELS_CUDA_CHUNKS_CUH
 #define KERNELS_CUDA_CHUNKS_CUH
 

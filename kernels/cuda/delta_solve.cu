@@ -75,22 +75,12 @@ struct BackwardShared {
     Square inverse, rows, u;
 };
 
-// A thread's entries lie in two rows, which it shares with three neighbours.
-struct RowSums {
-    float at[2];
-
-    __device__ void add(int entry, float term) {
-        at[entry / 2 % 2] += term;
-    }
-    __device__ void store(Part<real> to) {
+__device__ void store_row_sums(Part<real> to, RowPair sums) {
+    sums.sum_lanes();
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
-            float sum = at[half] + __shfl_xor_sync(ALL_LANES, at[half], 1);
-            sum += __shfl_xor_sync(ALL_LANES, sum, 2);
-            if (lane() % 4 == 0) to.put(warp_row() + Sums::row(2 * half), 0, sum);
-        }
-    }
-};
+    for (int e = 0; e <= 2 && lane() % 4 == 0; e += 2)
+        to.put(warp_row() + Sums::row(e), 0, sums.of(e));
+}
 
 // T^T * a slab, for r and z in (6.18).
 __device__ Sums solve_across(BackwardShared &shared, Part<real> slab) {
@@ -104,7 +94,7 @@ __device__ Sums solve_across(BackwardShared &shared, Part<real> slab) {
 
 // Writes dv, and returns r u^T.
 __device__ Sums values_backward(const DeltaArgs &a, const Task &task, BackwardShared &shared,
-                                RowSums &d_beta) {
+                                RowPair &d_beta) {
     int width = a.sizes.value_dim;
     Part<real> beta = task.part(a.given.beta, 1), v = task.part(a.given.v, width);
     Sums r_dot_u = {};
@@ -112,7 +102,7 @@ __device__ Sums values_backward(const DeltaArgs &a, const Task &task, BackwardSh
         fetch(shared.u, task.part(a.u, width).from(0, first));
         Sums r = solve_across(shared, task.part(a.du, width).from(0, first));
         for_each_entry([&](int i, int c, int e) {
-            d_beta.add(e, r.at[e] * v(i, first + c));
+            d_beta.of(e) += r.at[e] * v(i, first + c);
             shared.rows.at[i][c] = real(r.at[e]);
             r.at[e] *= beta(i, 0);
         });
@@ -134,11 +124,11 @@ __global__ void __launch_bounds__(THREADS)
                dw = task.part(a.dw, a.sizes.key_dim);
     Part<float> m = task.part<float>(a.m, SIDE);
     Gates gates = task.gates(a.g);
-    RowSums d_beta = {};
+    RowPair d_beta = {};
     fetch(shared.inverse, task.part(a.inverse, SIDE));
     Sums dm = values_backward(a, task, shared, d_beta);
     for_each_entry([&](int i, int j, int e) {
-        d_beta.add(e, -dm.at[e] * m(i, j));
+        d_beta.of(e) -= dm.at[e] * m(i, j);
         dm.at[e] *= j < i ? -beta(i, 0) : 0;
     });
     store(m, dm);
@@ -146,12 +136,12 @@ __global__ void __launch_bounds__(THREADS)
         Sums z = solve_across(shared, dw.from(0, first));
         for_each_entry([&](int i, int c, int e) {
             z.at[e] *= gates.since_start(i, first + c);
-            d_beta.add(e, z.at[e] * k(i, first + c));
+            d_beta.of(e) += z.at[e] * k(i, first + c);
             z.at[e] *= beta(i, 0);
         });
         store(dw.from(0, first), z);
     }
-    d_beta.store(task.part(a.gradients.beta, 1));
+    store_row_sums(task.part(a.gradients.beta, 1), d_beta);
 }
 
 void solve_backward(const void *arguments, fg_queue *queue) {

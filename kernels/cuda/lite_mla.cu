@@ -91,26 +91,19 @@ __global__ void __launch_bounds__(THREADS) summarise_kernel(const __grid_constan
 
 // Step 3: equations (3.10) and (3.11), which in the plain form have no triangles.
 
-// A number for each of the two tokens that a lane's entries of a fragment belong to.
-struct PerToken {
-    float at[2];
+// The first or the second of a lane's two.
+__device__ int own_token(int half) {
+    return warp_row() + Fragment<CHUNK>::row(2 * half);
+}
 
-    __device__ float &of(int entry) {
-        return at[entry / 2 % 2];
-    }
-    static __device__ int token(int which) {
-        return warp_row() + Fragment<CHUNK>::row(2 * which);
-    }
-};
-
-__device__ PerToken own_statistics(const LiteMlaArgs &a, void *all, const MlaRows &chunk) {
-    return {{statistic_or_zero(a, all, chunk, PerToken::token(0)),
-             statistic_or_zero(a, all, chunk, PerToken::token(1))}};
+__device__ RowPair own_statistics(const LiteMlaArgs &a, void *all, const MlaRows &chunk) {
+    return {{statistic_or_zero(a, all, chunk, own_token(0)),
+             statistic_or_zero(a, all, chunk, own_token(1))}};
 }
 
 // Fills shared.square with masked(own other^T). Returns this lane's share of each row's total.
 template <MlaPass PASS, int SLAB>
-__device__ PerToken form_weights(const LiteMlaArgs &a, const MlaRows &chunk, Shared<SLAB> &shared) {
+__device__ RowPair form_weights(const LiteMlaArgs &a, const MlaRows &chunk, Shared<SLAB> &shared) {
     Fragment<CHUNK> weights = {};
     for (int depth = 0; depth < a.size; depth += SLAB) {
         load_slab(a, mla_roles(PASS).own, chunk, depth, shared.own);
@@ -119,7 +112,7 @@ __device__ PerToken form_weights(const LiteMlaArgs &a, const MlaRows &chunk, Sha
         multiply<true>(weights, shared.own, shared.other);
         __syncthreads();
     }
-    PerToken totals = {};
+    RowPair totals = {};
 #pragma unroll
     for (int e = 0; e < weights.ENTRIES; e++) {
         int row = warp_row() + weights.row(e), column = weights.column(e);
@@ -136,11 +129,11 @@ __device__ PerToken form_weights(const LiteMlaArgs &a, const MlaRows &chunk, Sha
 // adds to `totals`.
 template <MlaPass PASS, int SLAB>
 __device__ void add_summary(const LiteMlaArgs &a, const MlaRows &chunk, int first,
-                            Fragment<SLAB> &sums, PerToken &totals, Shared<SLAB> &shared) {
+                            Fragment<SLAB> &sums, RowPair &totals, Shared<SLAB> &shared) {
     constexpr bool ACROSS = PASS == MLA_OUT || PASS == MLA_DV;
     const float *summary =
         floats(mla_looks_ahead(PASS) ? a.d_summaries : a.summaries) + chunk.summary;
-    PerToken factors = PASS == MLA_DQ ? own_statistics(a, a.shifts, chunk) : PerToken{{1, 1}};
+    RowPair factors = PASS == MLA_DQ ? own_statistics(a, a.shifts, chunk) : RowPair{{1, 1}};
     for (int depth = 0; depth < a.size; depth += SLAB) {
         int left = ACROSS ? depth : first, column = left + threadIdx.x;
         if (PASS != MLA_DV && threadIdx.x < SLAB)
@@ -161,16 +154,12 @@ __device__ void add_summary(const LiteMlaArgs &a, const MlaRows &chunk, int firs
     }
 }
 
-// Four neighbouring lanes hold shares of a token's total.
-__device__ PerToken find_scales(const LiteMlaArgs &a, const MlaRows &chunk, PerToken totals) {
+__device__ RowPair find_scales(const LiteMlaArgs &a, const MlaRows &chunk, RowPair totals) {
 #pragma unroll
-    for (int which = 0; which < 2; which++) {
-        float &x = totals.at[which];
-        x += __shfl_xor_sync(ALL_LANES, x, 1);
-        x += __shfl_xor_sync(ALL_LANES, x, 2);
-        x = 1 / (x + float(a.eps));
-        if (lane() % 4 == 0 && PerToken::token(which) < chunk.length)
-            statistic(a, a.scales, chunk, PerToken::token(which)) = x;
+    for (int half = 0; half < 2; half++) {
+        float scale = totals.at[half] = 1 / (quad_sum(totals.at[half]) + float(a.eps));
+        if (lane() % 4 == 0 && own_token(half) < chunk.length)
+            statistic(a, a.scales, chunk, own_token(half)) = scale;
     }
     return totals;
 }
@@ -178,7 +167,7 @@ __device__ PerToken find_scales(const LiteMlaArgs &a, const MlaRows &chunk, PerT
 // By way of a tile, so that memory sees whole packs.
 template <MlaPass PASS, int SLAB>
 __device__ void store_result(const LiteMlaArgs &a, const MlaRows &chunk, int first,
-                             const Fragment<SLAB> &sums, PerToken scales, Tile<CHUNK, SLAB> &tile) {
+                             const Fragment<SLAB> &sums, RowPair scales, Tile<CHUNK, SLAB> &tile) {
 #pragma unroll
     for (int e = 0; e < sums.ENTRIES; e++)
         tile.at[warp_row() + sums.row(e)][sums.column(e)] = real(scales.of(e) * sums.at[e]);
@@ -206,8 +195,8 @@ __device__ void store_result(const LiteMlaArgs &a, const MlaRows &chunk, int fir
 
 template <MlaPass PASS, bool CAUSAL, int SLAB>
 __device__ void apply(const LiteMlaArgs &a, const MlaRows &chunk, Shared<SLAB> &shared) {
-    PerToken totals = CAUSAL ? form_weights<PASS>(a, chunk, shared) : PerToken{};
-    PerToken scales = PASS == MLA_DQ ? own_statistics(a, a.scales, chunk) : PerToken{{1, 1}};
+    RowPair totals = CAUSAL ? form_weights<PASS>(a, chunk, shared) : RowPair{};
+    RowPair scales = PASS == MLA_DQ ? own_statistics(a, a.scales, chunk) : RowPair{{1, 1}};
     for (int first = 0; first < a.size; first += SLAB) {
         Fragment<SLAB> sums = {};
         add_summary<PASS>(a, chunk, first, sums, totals, shared);
@@ -237,7 +226,8 @@ __global__ void __launch_bounds__(THREADS) apply_kernel(const __grid_constant__ 
             }
         }
     }
-    zero_spare_rows(a, BACKWARD ? a.d_qkv : a.out, (BACKWARD ? 3 : 1) * a.heads * a.size);
+    zero_spare_rows(mla_batch(&a), BACKWARD ? a.d_qkv : a.out,
+                    (BACKWARD ? 3 : 1) * a.heads * a.size);
 }
 
 template <bool BACKWARD, int SLAB>
@@ -252,8 +242,8 @@ void launch_steps(const LiteMlaArgs &a, const fg_queue *queue) {
 
 template <bool BACKWARD>
 void lite_mla(const void *arguments, fg_queue *queue) {
-    constexpr int NARROW = 32,
-                  WIDE = 128 / sizeof(real); // the most that static shared memory holds
+    constexpr int NARROW = 32;
+    constexpr int WIDE = 128 / sizeof(real); // the most that static shared memory holds
     const auto &a = arguments_as<LiteMlaArgs>(arguments);
     queue->variant = sizeof(real) == 2 ? "tensor cores" : "f32";
     (a.size <= NARROW ? launch_steps<BACKWARD, NARROW> : launch_steps<BACKWARD, WIDE>)(a, queue);

@@ -1,9 +1,9 @@
-// The steps that LiteMLA's general kernels and Hopper's both take.
+// The step that LiteMLA's general kernels and Hopper's both take.
 #ifndef KERNELS_CUDA_LITE_MLA_STEPS_CUH
 #define KERNELS_CUDA_LITE_MLA_STEPS_CUH
 
+#include "chunks.cuh"
 #include "kernels/lite_mla.h"
-#include "real.cuh"
 
 namespace {
 
@@ -35,12 +35,6 @@ __global__ void __launch_bounds__(BLOCK, 3)
 inline void add_up(const LiteMlaArgs &a, bool backward, const fg_queue *queue) {
     if (!a.causal && !a.offsets.data && mla_slots(&a) == a.sequences) return; // one span each
     launch(add_up_kernel, a.sequences * a.heads * mla_summary_size(&a) / 4, queue, a, backward);
-}
-
-inline __device__ void zero_spare_rows(const LiteMlaArgs &a, fg_rows result, int64_t width) {
-    int64_t used = mla_used_rows(&a);
-    for_each_element(a.rows - used, width,
-                     [&](int64_t row, int64_t column) { put(result, used + row, column, 0); });
 }
 
 } // namespace

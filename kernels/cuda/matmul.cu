@@ -52,8 +52,7 @@ cublasLtMatmulDescOpaque_t describe_product(const MatmulArgs &a, const fg_queue 
     return product;
 }
 
-// Algorithms that fit the workspace, take 16-byte alignment, and sum a split product's parts in
-// f32.
+// Algorithms that fit the workspace, take 16-byte alignment, and sum a split product in f32.
 cublasLtMatmulPreferenceOpaque_t describe_wishes(const fg_queue *queue) {
     cublasLtMatmulPreferenceOpaque_t wishes;
     cublasLtMatmulPreferenceInit(&wishes);

@@ -75,8 +75,7 @@ inline __device__ float total(const Pack &pack) {
     return sum;
 }
 
-// Calls visit(row, column) for each pack of a matrix, a thread to a pack. A row's last may be
-// short.
+// Calls visit(row, column) for each pack of a matrix, a thread to each. A row's last may be short.
 template <class Visit>
 __device__ void for_each_pack(int64_t rows, int64_t width, Visit visit) {
     for_each_element(rows, divide_up(width, PACK),

@@ -111,6 +111,12 @@ __device__ T block_sum(T value) {
     return warp_sum(lane() < blockDim.x / WARP ? sums[lane()] : T(0));
 }
 
+// Unlike __expf, it spends no instructions on results below f32's normal numbers.
+inline __device__ float fast_exp(float x) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * float(M_LOG2E)));
+    return x;
+}
+
 inline __device__ float sigmoid(float x) {
     return __fdividef(1, 1 + __expf(-x));
 }

@@ -16,6 +16,11 @@ struct alignas(16) Tile {
     real at[ROWS][COLUMNS + 16 / sizeof(real)];
 };
 
+// A lane has parts of two rows of a Fragment. This is 0 for an entry in the first, and otherwise 1.
+constexpr __device__ int half_of(int entry) {
+    return entry / 2 % 2;
+}
+
 // A warp's [16, COLUMNS] matrix in registers. Entry e of a lane is at (row(e), column(e)).
 template <int COLUMNS, class T = float>
 struct Fragment {
@@ -23,10 +28,34 @@ struct Fragment {
     T at[ENTRIES];
 
     static __device__ int row(int entry) {
-        return lane() / 4 + entry / 2 % 2 * 8;
+        return lane() / 4 + half_of(entry) * 8;
     }
     static __device__ int column(int entry) {
         return entry / 4 * 8 + lane() % 4 * 2 + entry % 2;
+    }
+};
+
+// Over a quad: the four lanes that share two rows.
+inline __device__ float quad_sum(float x) {
+    x += __shfl_xor_sync(ALL_LANES, x, 1);
+    return x + __shfl_xor_sync(ALL_LANES, x, 2);
+}
+
+// A number for each of a lane's two rows.
+struct RowPair {
+    float at[2];
+
+    __device__ float &of(int entry) {
+        return at[half_of(entry)];
+    }
+    template <int COLUMNS>
+    __device__ void add_products(const Fragment<COLUMNS> &x, const Fragment<COLUMNS> &y) {
+#pragma unroll
+        for (int e = 0; e < x.ENTRIES; e++) of(e) += x.at[e] * y.at[e];
+    }
+    __device__ void sum_lanes() {
+        at[0] = quad_sum(at[0]);
+        at[1] = quad_sum(at[1]);
     }
 };
 

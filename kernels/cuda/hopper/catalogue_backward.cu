@@ -82,7 +82,7 @@ __device__ void write_shares(const CatalogueArgs &a, float *shares, int first_it
     shares += (first_item + sums.column(0)) * CATALOGUE_WIDTH + group_row() + sums.row(0);
 #pragma unroll
     for (int e = 0; e < sums.ENTRIES; e++)
-        if (int item = e / 4 * 8 + e % 2, column = e / 2 % 2 * 8; item < items && column < columns)
+        if (int item = e / 4 * 8 + e % 2, column = half_of(e) * 8; item < items && column < columns)
             shares[item * CATALOGUE_WIDTH + column] = sums.at[e];
 }
 

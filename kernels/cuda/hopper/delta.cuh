@@ -4,8 +4,8 @@
 #define KERNELS_CUDA_HOPPER_DELTA_CUH
 
 #include "../chunks.cuh"
+#include "arithmetic.cuh"
 #include "kernels/delta_hopper.h"
-#include "tile.cuh"
 
 namespace {
 
@@ -51,52 +51,6 @@ struct Task {
     }
 };
 
-// The fragment whose entry e is value(e).
-template <int COLUMNS = WARP_ROWS, class Value>
-__device__ Fragment<COLUMNS> entries(Value value) {
-    Fragment<COLUMNS> x;
-#pragma unroll
-    for (int e = 0; e < x.ENTRIES; e++) x.at[e] = value(e);
-    return x;
-}
-
-template <int COLUMNS = WARP_ROWS>
-__device__ Fragment<COLUMNS> filled(float value) {
-    return entries<COLUMNS>([&](int) { return value; });
-}
-
-template <int COLUMNS>
-__device__ Fragment<COLUMNS> unpacked(const Packed<COLUMNS> &x) {
-    return entries<COLUMNS>([&](int e) { return x[e]; });
-}
-
-template <int COLUMNS>
-__device__ Fragment<COLUMNS> operator*(const Fragment<COLUMNS> &x, const Fragment<COLUMNS> &y) {
-    return entries<COLUMNS>([&](int e) { return x.at[e] * y.at[e]; });
-}
-
-template <int COLUMNS>
-__device__ Fragment<COLUMNS> operator+(const Fragment<COLUMNS> &x, const Fragment<COLUMNS> &y) {
-    return entries<COLUMNS>([&](int e) { return x.at[e] + y.at[e]; });
-}
-
-template <int COLUMNS>
-__device__ Fragment<COLUMNS> operator-(const Fragment<COLUMNS> &x) {
-    return entries<COLUMNS>([&](int e) { return -x.at[e]; });
-}
-
-// Every row is `values`.
-template <int COLUMNS = CHUNK>
-__device__ Fragment<COLUMNS> across(const float *values) {
-    return entries<COLUMNS>([&](int e) { return values[Fragment<COLUMNS>::column(e)]; });
-}
-
-// Every column is `values`.
-template <int COLUMNS = CHUNK>
-__device__ Fragment<COLUMNS> down(const float *values) {
-    return entries<COLUMNS>([&](int e) { return values[Fragment<COLUMNS>::row(e)]; });
-}
-
 // Columns 16 n to 16 n + 15.
 inline __device__ Square &block_of(Sums &x, int n) {
     return reinterpret_cast<Square &>(x.at[n * Square::ENTRIES]);
@@ -105,28 +59,6 @@ inline __device__ Square &block_of(Sums &x, int n) {
 inline __device__ PackedSquare &block_of(Packed<CHUNK> &x, int n) {
     return reinterpret_cast<PackedSquare *>(&x)[n];
 }
-
-// A number for each of the two rows that a lane has entries of.
-struct RowPair {
-    float at[2];
-
-    __device__ float &of(int entry) {
-        return at[entry / 2 % 2];
-    }
-    template <int COLUMNS>
-    __device__ void add_products(const Fragment<COLUMNS> &x, const Fragment<COLUMNS> &y) {
-#pragma unroll
-        for (int e = 0; e < x.ENTRIES; e++) of(e) += x.at[e] * y.at[e];
-    }
-    // Over the four lanes that share the rows.
-    __device__ void sum_lanes() {
-#pragma unroll
-        for (float &x : at) {
-            x += __shfl_xor_sync(ALL_LANES, x, 1);
-            x += __shfl_xor_sync(ALL_LANES, x, 2);
-        }
-    }
-};
 
 // The entries (i, j) of a square of tokens that pass a test, and zeros.
 template <class Test>
@@ -159,16 +91,10 @@ inline __device__ void add_dots(Square &c, const PackedSquare &a, const PackedSq
     mma(&c.at[4], a.square(0), b.pair[1], b.pair[3]);
 }
 
-inline __device__ float decay_of(float gate) {
-    float decay;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(decay) : "f"(gate * float(M_LOG2E)));
-    return decay;
-}
-
 // exp(G_i - G_j) under one gate for the head. Above the diagonal it may be infinite.
 inline __device__ Sums decays_between(const float *summed_gates) {
     Sums gaps = down(summed_gates + group_row()) + -across(summed_gates);
-    return entries<CHUNK>([&](int e) { return decay_of(gaps.at[e]); });
+    return entries<CHUNK>([&](int e) { return fast_exp(gaps.at[e]); });
 }
 
 // Whether two tokens lie in the two halves of one run of 2 * half.
@@ -185,7 +111,7 @@ struct Decays {
     Square since_start, until_end, whole; // of the token's run; the first includes its own gate
 
     __device__ explicit Decays(const Square &gates) {
-        since_start = whole = entries([&](int e) { return decay_of(gates.at[e]); });
+        since_start = whole = entries([&](int e) { return fast_exp(gates.at[e]); });
         until_end = filled(1);
     }
 

@@ -68,11 +68,6 @@ __device__ void load_inputs(Shared<V> &tiles, const Maps &maps, Task task) {
     tiles.landed.arrive();
 }
 
-// A lane holds two channels, 8 apart. Entry e belongs to the second if this is 1.
-__device__ constexpr int channel_of(int e) {
-    return e / 2 % 2;
-}
-
 __device__ float &entry_of(Wide &tile, int e) {
     return tile.at(ByChannel::column(e), group_row() + ByChannel::row(e));
 }
@@ -95,7 +90,7 @@ struct QuadSums {
     }
 };
 
-// What a lane knows of each of its channels.
+// What a lane knows of each of its two channels.
 struct Channel {
     float g_end, h_dot_dh;
 };
@@ -106,11 +101,11 @@ __device__ void read_channels(Channel (&channels)[2], const Shared<V> &tiles, in
     Packed<V> dh = load_packed<V>(tiles.in.dh, group_row());
     float dots[2] = {};
 #pragma unroll
-    for (int e = 0; e < Fragment<V>::ENTRIES; e++) dots[channel_of(e)] += h[e] * dh[e];
+    for (int e = 0; e < Fragment<V>::ENTRIES; e++) dots[half_of(e)] += h[e] * dh[e];
 #pragma unroll
     for (int c = 0; c < 2; c++)
         channels[c] = {tiles.g.at(length - 1, group_row() + ByChannel::row(2 * c)),
-                       QuadSums(dots[c]).all};
+                       quad_sum(dots[c])};
 }
 
 // (6.16), as a sum from the end and one from the start, so that no term has to cancel another.
@@ -123,9 +118,9 @@ __device__ ByChannel gate_gradient(Packed<TOKENS> q, const ByChannel &dq, Packed
     for (int e = dg.ENTRIES - 2; e >= 0; e -= 2) {
         float first = q[e] * dq.at[e], second = q[e + 1] * dq.at[e + 1];
         QuadSums quad(first + second);
-        dg.at[e + 1] = later[channel_of(e)] + quad.above + second;
+        dg.at[e + 1] = later[half_of(e)] + quad.above + second;
         dg.at[e] = dg.at[e + 1] + first;
-        later[channel_of(e)] += quad.all;
+        later[half_of(e)] += quad.all;
     }
 #pragma unroll
     for (int c = 0; c < 2; c++) earlier[c] = __expf(channels[c].g_end) * channels[c].h_dot_dh;
@@ -133,10 +128,10 @@ __device__ ByChannel gate_gradient(Packed<TOKENS> q, const ByChannel &dq, Packed
     for (int e = 0; e < dg.ENTRIES; e += 2) {
         float first = k[e] * dk.at[e], second = k[e + 1] * dk.at[e + 1];
         QuadSums quad(first + second);
-        float before = earlier[channel_of(e)] + quad.below;
+        float before = earlier[half_of(e)] + quad.below;
         dg.at[e] += before;
         dg.at[e + 1] += before + first;
-        earlier[channel_of(e)] += quad.all;
+        earlier[half_of(e)] += quad.all;
     }
     return dg;
 }
@@ -165,7 +160,7 @@ __global__ void __launch_bounds__(WARPGROUP, 2)
     for (int e = 0; e < dq.ENTRIES; e++) {
         float g = entry_of(tiles.g, e);
         dq.at[e] *= scale * __expf(g);
-        dk.at[e] *= __expf(channels[channel_of(e)].g_end - g);
+        dk.at[e] *= __expf(channels[half_of(e)].g_end - g);
         dw.at[e] = -dw.at[e];
     }
     store_wide(tiles.out.dq, dq);

@@ -118,9 +118,7 @@ __device__ T *aligned(T *address) {
 // At the end, tokens are rows again: K / PACK neighbouring lanes take one.
 template <int K>
 __device__ float row_sum(const Pack &x) {
-    float sum = 0;
-#pragma unroll
-    for (float entry : x.at) sum += entry;
+    float sum = total(x);
 #pragma unroll
     for (int reach = 1; reach < K / PACK; reach *= 2) sum += __shfl_xor_sync(ALL_LANES, sum, reach);
     return sum;

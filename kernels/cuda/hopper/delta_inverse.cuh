@@ -12,27 +12,6 @@ struct Solving {
     Panels<CHUNK, CHUNK> p, n, step;
 };
 
-// Arithmetic in bf16, two entries at a time: for results that are exact, or would be rounded
-// anyway.
-template <int W, class Combine>
-__device__ Packed<W> pairwise(Packed<W> x, const Packed<W> &y, Combine combine) {
-    auto *pairs = reinterpret_cast<__nv_bfloat162 *>(x.pair);
-#pragma unroll
-    for (int i = 0; i < W / 4; i++)
-        pairs[i] = combine(pairs[i], reinterpret_cast<const __nv_bfloat162 *>(y.pair)[i]);
-    return x;
-}
-
-template <int W>
-__device__ Packed<W> operator+(const Packed<W> &x, const Packed<W> &y) {
-    return pairwise(x, y, [](auto a, auto b) { return a + b; });
-}
-
-template <int W>
-__device__ Packed<W> operator*(const Packed<W> &x, const Packed<W> &y) {
-    return pairwise(x, y, [](auto a, auto b) { return a * b; });
-}
-
 // c += left right, by way of a tile.
 inline __device__ void add_product(Square &c, const PackedSquare &left, const PackedSquare &right,
                                    Panels<CHUNK, CHUNK> &tile) {

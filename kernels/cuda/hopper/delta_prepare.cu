@@ -90,7 +90,7 @@ __device__ Scores scores_of(Shared<K, false> &shared) {
     __syncthreads();
     const float *gate = shared.factors.gate;
     Sums decays = decays_between(gate);
-    if (threadIdx.x < K) shared.factors.decay[threadIdx.x] = decay_of(gate[CHUNK - 1]);
+    if (threadIdx.x < K) shared.factors.decay[threadIdx.x] = fast_exp(gate[CHUNK - 1]);
     await_products(scores.p, scores.m);
     return {scores.p * decays, scores.m * decays};
 }
@@ -187,10 +187,10 @@ __device__ void find_factors(DeltaFactors &f, float scale) {
     int i = threadIdx.x;
     if (i >= CHUNK) return;
     if (CHANNELS) f.gate[i] = 0;
-    float since_start = CHANNELS ? 1 : decay_of(f.gate[i]);
+    float since_start = CHANNELS ? 1 : fast_exp(f.gate[i]);
     f.q_in[i] = scale * f.q_unit[i] * since_start;
     f.k_in[i] = f.k_unit[i] * since_start;
-    f.k_out[i] = f.k_unit[i] * (CHANNELS ? 1 : decay_of(f.gate[CHUNK - 1] - f.gate[i]));
+    f.k_out[i] = f.k_unit[i] * (CHANNELS ? 1 : fast_exp(f.gate[CHUNK - 1] - f.gate[i]));
 }
 
 template <int K, bool CHANNELS>

@@ -23,8 +23,8 @@ __device__ Packed<WIDTH> band_at(const Tokens &tokens, int row, int column) {
     for (int n = 0; n < WIDTH / 16; n++) {
         uint4 m =
             load_matrices<false>(&tokens.at[row + lane() % 16][column + lane() / 16 * 8] + 16 * n);
-        x.pair[4 * n] = m.x, x.pair[4 * n + 1] = m.y, x.pair[4 * n + 2] = m.z,
-                   x.pair[4 * n + 3] = m.w;
+        x.pair[4 * n] = m.x, x.pair[4 * n + 1] = m.y;
+        x.pair[4 * n + 2] = m.z, x.pair[4 * n + 3] = m.w;
     }
     return x;
 }

@@ -43,15 +43,11 @@ struct PerToken {
     float at[2 * PANEL / SIZE];
 
     __device__ float &of(int entry) {
-        return at[entry / (SIZE / 2) * 2 + entry / 2 % 2];
+        return at[entry / (SIZE / 2) * 2 + half_of(entry)];
     }
-    // Four neighbouring lanes hold shares of each.
-    __device__ void add_shares() {
+    __device__ void sum_lanes() {
 #pragma unroll
-        for (float &x : at) {
-            x += __shfl_xor_sync(ALL_LANES, x, 1);
-            x += __shfl_xor_sync(ALL_LANES, x, 2);
-        }
+        for (float &x : at) x = quad_sum(x);
     }
 };
 
@@ -192,7 +188,7 @@ __device__ PerToken<SIZE> scales_of(const Packed<PANEL> &q, PerColumn &last, flo
     PerToken<SIZE> scales = {};
 #pragma unroll
     for (int e = 0; e < ENTRIES; e++) scales.of(e) += q[e] * last.of(e);
-    scales.add_shares();
+    scales.sum_lanes();
 #pragma unroll
     for (float &x : scales.at) x = 1 / (x + eps);
     return scales;
@@ -226,7 +222,7 @@ __global__ void __launch_bounds__(WARPGROUP) out_kernel(const __grid_constant__ 
     auto &shared = shared_as<Shared<1>>();
     Block<SIZE> block(job.a);
     block.start_loads(job, shared);
-    if (job.a.offsets.data) zero_spare_rows(job.a, job.a.out, job.a.heads * SIZE);
+    if (job.a.offsets.data) zero_spare_rows(mla_batch(&job.a), job.a.out, job.a.heads * SIZE);
     if (block.length == 0) return;
     PerColumn last = block.load_summary(job.a.summaries, shared.summary);
     block.template for_each_chunk<1>(job, shared, [&](auto &tiles, Place place) {
@@ -263,7 +259,7 @@ __global__ void __launch_bounds__(WARPGROUP, 3) dq_kernel(const __grid_constant_
             scaled.at[e] = scales.of(e) * q[e];
             shifts.of(e) -= scaled.at[e] * dq.at[e];
         }
-        shifts.add_shares();
+        shifts.sum_lanes();
         Packed<PANEL> rounded = packed(scaled);
 #pragma unroll
         for (int e = 0; e < ENTRIES; e++) {
@@ -285,7 +281,7 @@ __global__ void __launch_bounds__(WARPGROUP, 3) dk_dv_kernel(const __grid_consta
     auto &shared = shared_as<Shared<2>>();
     Block<SIZE> block(job.a);
     block.start_loads(job, shared);
-    if (job.a.offsets.data) zero_spare_rows(job.a, job.a.d_qkv, 3 * job.a.heads * SIZE);
+    if (job.a.offsets.data) zero_spare_rows(mla_batch(&job.a), job.a.d_qkv, 3 * job.a.heads * SIZE);
     if (block.length == 0) return;
     PerColumn d_last = block.load_summary(job.a.d_summaries, shared.summary);
     block.template for_each_chunk<2>(job, shared, [&](auto &tiles, Place place) {

@@ -64,58 +64,46 @@ __device__ Values product(const Left &left, Right right) {
 
 // Rows ------------------------------------------------------------------------------------------
 
-// A number for each of a lane's two rows.
-struct PerRow {
-    float of[2];
-
-    __device__ float operator[](int entry) const {
-        return of[entry / 2 % 2];
-    }
-};
-
 // The mean of term(entry) over each row's first `width` columns. The other terms must be 0.
 template <class Term>
-__device__ PerRow row_means(int width, Term term) {
+__device__ RowPair row_means(int width, Term term) {
     float sums[4] = {};
 #pragma unroll
     for (int e = 0; e < Values::ENTRIES; e++) sums[e % 4] += term(e);
-    PerRow means = {{sums[0] + sums[1], sums[2] + sums[3]}};
-    for (float &mean : means.of) {
-        mean += __shfl_xor_sync(ALL_LANES, mean, 1);
-        mean = __fdividef(mean + __shfl_xor_sync(ALL_LANES, mean, 2), width);
-    }
+    RowPair means = {{sums[0] + sums[1], sums[2] + sums[3]}};
+    for (float &mean : means.at) mean = __fdividef(quad_sum(mean), width);
     return means;
 }
 
 // LayerNorm's result, with zeros past the width, and its 1 / sqrt(variance + eps).
 struct Normed {
     Values values;
-    PerRow factor;
+    RowPair factor;
 };
 
 inline __device__ Normed normalise(const Packed<NARROW> &x, int width, float eps) {
     Normed n;
     Values &values = n.values;
-    PerRow mean = row_means(width, [&](int e) { return x[e]; });
+    RowPair mean = row_means(width, [&](int e) { return x[e]; });
     int left = width - Values::column(0);
 #pragma unroll
     for (int e = 0; e < Values::ENTRIES; e++)
-        values.at[e] = e / 4 * 8 + e % 2 < left ? x[e] - mean[e] : x[e];
+        values.at[e] = e / 4 * 8 + e % 2 < left ? x[e] - mean.of(e) : x[e];
     n.factor = row_means(width, [&](int e) { return values.at[e] * values.at[e]; });
-    for (float &factor : n.factor.of) factor = rsqrtf(factor + eps);
+    for (float &factor : n.factor.at) factor = rsqrtf(factor + eps);
 #pragma unroll
-    for (int e = 0; e < Values::ENTRIES; e++) values.at[e] *= n.factor[e];
+    for (int e = 0; e < Values::ENTRIES; e++) values.at[e] *= n.factor.of(e);
     return n;
 }
 
 // Takes a gradient back through LayerNorm, by (4.9).
-inline __device__ void normalise_backward(Values &g, const Packed<NARROW> &normed, PerRow factor,
+inline __device__ void normalise_backward(Values &g, const Packed<NARROW> &normed, RowPair factor,
                                           int width) {
-    PerRow shift = row_means(width, [&](int e) { return g.at[e]; });
-    PerRow turn = row_means(width, [&](int e) { return g.at[e] * normed[e]; });
+    RowPair shift = row_means(width, [&](int e) { return g.at[e]; });
+    RowPair turn = row_means(width, [&](int e) { return g.at[e] * normed[e]; });
 #pragma unroll
     for (int e = 0; e < Values::ENTRIES; e++)
-        g.at[e] = factor[e] * (g.at[e] - shift[e] - normed[e] * turn[e]);
+        g.at[e] = factor.of(e) * (g.at[e] - shift.of(e) - normed[e] * turn.of(e));
 }
 
 inline __device__ void add_rows(Values &values, const Packed<NARROW> &more) {

@@ -42,7 +42,7 @@ struct Dropout {
         }
     }
     __device__ float operator[](int entry) const {
-        return kept[entry / 2 % 2] >> (entry / 4 * 8 + entry % 2) & 1 ? scale : 0;
+        return kept[half_of(entry)] >> (entry / 4 * 8 + entry % 2) & 1 ? scale : 0;
     }
 };
 
@@ -112,7 +112,7 @@ __device__ void add_weight_shares(BackwardShared &s, const NarrowOutputArgs &a, 
 }
 
 __device__ void put_gradients(BackwardShared &s, const NarrowOutputBackwardArgs &b,
-                              const Packed<NARROW> &normed, PerRow factor, Dropout dropout) {
+                              const Packed<NARROW> &normed, RowPair factor, Dropout dropout) {
     const NarrowOutputArgs &a = b.forward;
     Values dh = product(own_rows(s.dy), columns_of(s.weight)), d_gate;
 #pragma unroll

@@ -24,9 +24,10 @@ __device__ void load_weights(Weight (&weights)[UVQK_PARTS], const NarrowUvqkArgs
     }
     BandTile &tile = band_in(weights[warpgroup()], own_band() % 4);
 #pragma unroll
-    for (int row = 0; row < WARP_ROWS; row++)
-        reinterpret_cast<uint32_t &>(tile.at(row, 2 * lane())) = pairs[row][0] | pairs[row][1]
-                                                                                     << 16;
+    for (int row = 0; row < WARP_ROWS; row++) {
+        uint32_t pair = pairs[row][0] | pairs[row][1] << 16;
+        reinterpret_cast<uint32_t &>(tile.at(row, 2 * lane())) = pair;
+    }
 }
 
 template <class Visit>

@@ -111,8 +111,7 @@ __device__ void load_operands(const Job &job, ProductShared<Job> &shared) {
     });
 }
 
-// A warpgroup waits for each step, to free its stage at once. The other keeps the tensor cores
-// busy.
+// A warpgroup waits for each step, to free its stage at once; the other has the tensor cores then.
 template <class Job>
 __device__ void multiply_tiles(const Job &job, ProductShared<Job> &shared) {
     int top = warpgroup() * WARPGROUP_ROWS;
@@ -145,7 +144,8 @@ inline __device__ int finisher() {
 //
 //   product   a Product;
 //   finish    which every finisher calls for every tile. It may do other work first, and must call
-//   await() before it reads the result; Spare     shared memory for that.
+//             await() before it reads the result;
+//   Spare     shared memory for that.
 template <class Job>
 __global__ void __cluster_dims__(PAIR) __launch_bounds__(PRODUCT_THREADS, 1)
     product_kernel(const __grid_constant__ Job job) {

@@ -72,11 +72,6 @@ __device__ Fragment<D> weighted_sums(const Walk &walk, Weigh weigh) {
     return sums;
 }
 
-// A lane has parts of two rows of a fragment, and the rest of its quad has the other parts.
-__device__ constexpr int half_of(int e) {
-    return e / 2 % 2;
-}
-
 __device__ int held_vector(int first, int half) {
     return first + group_row() + Logits::row(2 * half);
 }
@@ -84,17 +79,6 @@ __device__ int held_vector(int first, int half) {
 __device__ float quad_max(float x) {
     x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 1));
     return fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 2));
-}
-
-__device__ float quad_sum(float x) {
-    x += __shfl_xor_sync(ALL_LANES, x, 1);
-    return x + __shfl_xor_sync(ALL_LANES, x, 2);
-}
-
-// Unlike __expf, it spends no instructions on results below f32's normal numbers.
-__device__ float fast_exp(float x) {
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * float(M_LOG2E)));
-    return x;
 }
 
 // Calls value(e, column) for the entries of one of this lane's rows, and writes them there.

@@ -4,7 +4,7 @@
 // y and dx sum over the slices, and the weights' gradients over the rows. A block has room for
 // either sum but not both, so backward makes a and b twice: once by rows, and once by slices.
 #include "../swiglu.cuh"
-#include "tile.cuh"
+#include "arithmetic.cuh"
 
 namespace {
 
@@ -80,7 +80,7 @@ __device__ void add_tile(Sums &sums, const Slice &w, const Square &x, const Squa
     await_products(a, b, hidden);
 #pragma unroll
     for (int e = 0; e < ENTRIES; e++) {
-        int row = e / 2 % 2;
+        int row = half_of(e);
         GateGradients g =
             differentiate(a.at[e] + biases[0][row], b.at[e] + biases[1][row], hidden.at[e]);
         hidden.at[e] = g.hidden;
@@ -99,7 +99,7 @@ __device__ void add_tile(Sums &sums, const Slice &w, const Square &x, const Squa
 __device__ void add_to_b3(Sums &sums, const Square &dy) {
     Packed<SIDE> columns = load_packed<SIDE, true>(dy, group_row());
 #pragma unroll
-    for (int e = 0; e < ENTRIES; e++) sums.biases[D_W3][e / 2 % 2] += columns[e];
+    for (int e = 0; e < ENTRIES; e++) sums.biases[D_W3][half_of(e)] += columns[e];
 }
 
 __device__ void store_partial(const Sums &sums, Partial &second_group, Partial &to) {
@@ -178,8 +178,7 @@ __device__ void add_up_entry(const Job &job, int slice, int entry) {
         return;
     }
     int matrix = (entry - BIAS_ENTRIES) / 2, row = group_row() + Fragment<SIDE>::row(entry % 2 * 2);
-    sum += __shfl_xor_sync(ALL_LANES, sum, 1);
-    sum += __shfl_xor_sync(ALL_LANES, sum, 2);
+    sum = quad_sum(sum);
     if (lane() % 4 != 0) return;
     if (matrix != D_W3)
         put_within(matrix == D_W1 ? d.b1 : d.b2, 0, 1, slice * SIDE + row, job.a.width);
@@ -198,16 +197,9 @@ struct RowShared {
     Barrier slice_landed[SLICE_STAGES], landed[ROW_GROUPS];
 };
 
-__device__ Fragment<SIDE> in_every_row(const float *bias) {
-    Fragment<SIDE> x;
-#pragma unroll
-    for (int e = 0; e < ENTRIES; e++) x.at[e] = bias[x.column(e)];
-    return x;
-}
-
 // a or b of (2.1), for one slice.
 __device__ Fragment<SIDE> widen(const Square &x, const Square &weight, const float *bias) {
-    Fragment<SIDE> half = in_every_row(bias);
+    Fragment<SIDE> half = across(bias);
     multiply_async<SIDE>(half, rows_of(x), rows_of(weight), ADD);
     await_products(half);
     return half;
@@ -222,13 +214,6 @@ __device__ void add_to_y(Fragment<SIDE> &y, const RowShared &shared, int slice, 
     for (int e = 0; e < ENTRIES; e++) b.at[e] = hidden_of(a.at[e], b.at[e]);
     multiply_async(y, packed(b), rows_of(w.w3), ADD);
     await_products(y);
-}
-
-__device__ Packed<SIDE> operator*(Packed<SIDE> x, const Packed<SIDE> &y) {
-#pragma unroll
-    for (int p = 0; p < SIDE / 4; p++)
-        asm("mul.bf16x2 %0, %0, %1;" : "+r"(x.pair[p]) : "r"(y.pair[p]));
-    return x;
 }
 
 // (2.6) to (2.8). There are registers for only one of a, b and d_hidden at a time in f32.
@@ -287,7 +272,7 @@ __global__ void __launch_bounds__(ROW_GROUPS *WARPGROUP, 1)
     }
     Place place = job.place_of(blockIdx.x * ROW_GROUPS + group);
     start_block<BACKWARD>(job, shared, place, group);
-    Fragment<SIDE> result = in_every_row(shared.b3);
+    Fragment<SIDE> result = across(shared.b3);
     pin(result);
     shared.landed[group].await(0);
     for (int slice = 0; slice < job.slices; slice++) {

@@ -76,8 +76,7 @@ inline __device__ void sync_threads(int name, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }
 
-// A round ends once `arrivals` threads have arrived, and all bytes that loads announced have
-// landed.
+// A round ends once `arrivals` threads have arrived, and all that loads announced has landed.
 struct Barrier {
     uint64_t state;
 
@@ -334,8 +333,7 @@ __device__ void pin(Packed<COLUMNS> &x) {
 enum Sum { OVERWRITE, ADD };
 
 // Starts c[i][j] (+)= a[i] . b[j], for 64 vectors of a and N of b, each DEPTH long. Each warp holds
-// 16 rows of c. Until await_products, only further products may touch c, and none may change a or
-// b.
+// 16 rows of c. Until await_products, only other products may touch c, and a and b must not change.
 template <int DEPTH, int N, bool A_DOWN, bool B_DOWN>
 __device__ void multiply_async(Fragment<N> &c, Vectors<A_DOWN> a, Vectors<B_DOWN> b, Sum sum) {
     if (sum == ADD) pin(c);
