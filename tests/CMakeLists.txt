@@ -32,7 +32,7 @@ configure_file(suites.c.in suites.c @ONLY)
 
 list(TRANSFORM suites APPEND .c OUTPUT_VARIABLE sources)
 fusegrad_program(tests main.c support.c ${sources} ${CMAKE_CURRENT_BINARY_DIR}/suites.c)
-target_sources(tests PRIVATE cli/shell.c docs/page.c ops/delta_problem.c)
+target_sources(tests PRIVATE cli/shell.c docs/page.c ops/delta_problem.c ops/hstu_problem.c)
 target_compile_definitions(tests PRIVATE FUSEGRAD_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 fusegrad_sees(tests tests runtime kernels ops train)
 target_link_libraries(tests PRIVATE PkgConfig::Check PkgConfig::Jansson ZLIB::ZLIB)

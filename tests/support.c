@@ -55,6 +55,12 @@ fg_context *open_backend(int backend) {
     return open_with(config_for(backend));
 }
 
+fg_context *open_repeatable(int backend, bool deterministic) {
+    fg_config config = config_for(backend);
+    config.deterministic = deterministic;
+    return open_with(config);
+}
+
 void close_early(fg_context *fg) {
     ck_assert_msg(fg_synchronize(fg), "%s", fg_error(fg));
     for (Held *block = held; block; block = block->next)
@@ -91,6 +97,16 @@ void expect_error(fg_context *fg, const char *part) {
                   error ? error : "none");
 }
 
+void expect_op_refuses(int backend, const char *op, const char *common, const char *more,
+                       const char *message) {
+    fg_context *fg = open_backend(backend);
+    char words[256];
+    snprintf(words, sizeof words, "%s %s", common, more);
+    fg_call call = fg_example(fg, fg_find_op(op), words);
+    fg_backward(fg_sum(fg_apply(fg_find_op(op), &call).at[0]));
+    expect_error(fg, message);
+}
+
 double tolerance_of(const fg_context *fg) {
     fg_dtype dtype = fg_config_of(fg).dtype;
     return dtype == FG_F64 ? 1e-11 : dtype == FG_F32 ? 2e-5 : 2e-2;
@@ -110,6 +126,10 @@ fg_tensor tensor_of(fg_context *fg, fg_shape shape, const double *values) {
 
 fg_tensor leaf_of(fg_context *fg, fg_shape shape, const double *values) {
     return fg_require_grad(tensor_of(fg, shape, values));
+}
+
+bool holds_floats(fg_tensor x) {
+    return !fg_is_absent(x) && fg_is_float(fg_dtype_of(x));
 }
 
 fg_tensor exact_normal(fg_context *fg, fg_shape shape) {
@@ -148,6 +168,10 @@ void expect_exactly(const char *what, fg_tensor got, const double *wanted) {
 bool same_bits(fg_tensor a, fg_tensor b) {
     return fg_count(a) == fg_count(b) &&
            memcmp(values_of(a), values_of(b), (size_t)fg_count(a) * sizeof(double)) == 0;
+}
+
+void expect_words(const char *text, const char *words) {
+    ck_assert_msg(strstr(text, words), "no '%s' in\n%s", words, text);
 }
 
 int64_t pick(uint64_t *state, int64_t least, int64_t most) {

@@ -38,6 +38,7 @@ void add_on_backends(Tests *tests, const TTest *test);
 fg_config config_for(int backend);
 fg_context *open_with(fg_config config);
 fg_context *open_backend(int backend);
+fg_context *open_repeatable(int backend, bool deterministic);
 void close_early(fg_context *fg);
 void end_test(void);
 
@@ -50,6 +51,9 @@ double *values_of(fg_tensor x);
 fg_tensor tensor_of(fg_context *fg, fg_shape shape, const double *values);
 fg_tensor leaf_of(fg_context *fg, fg_shape shape, const double *values);
 
+// False for an absent one.
+bool holds_floats(fg_tensor x);
+
 // Normal numbers that bf16 holds exactly.
 fg_tensor exact_normal(fg_context *fg, fg_shape shape);
 
@@ -60,9 +64,14 @@ double relative_error(const double *got, const double *wanted, int64_t count);
 void expect_close(const char *what, fg_tensor got, const double *wanted);
 void expect_exactly(const char *what, fg_tensor got, const double *wanted);
 bool same_bits(fg_tensor a, fg_tensor b);
+void expect_words(const char *text, const char *words);
 
 // The context must have failed with a message that holds `part`.
 void expect_error(fg_context *fg, const char *part);
+
+// An example of the op, made of the words of `common` and `more`, must fail with that message.
+void expect_op_refuses(int backend, const char *op, const char *common, const char *more,
+                       const char *message);
 
 // Seeded, for property tests: from `least` to `most`.
 int64_t pick(uint64_t *state, int64_t least, int64_t most);

@@ -2,10 +2,6 @@
 #include "shell.h"
 #include <jansson.h>
 
-static void expect_words(const char *text, const char *words) {
-    ck_assert_msg(strstr(text, words), "no '%s' in\n%s", words, text);
-}
-
 START_TEST(gradcheck_prints_a_table) {
     Result result = run("gradcheck linear '...=2 D=3 O=4 bias'");
     ck_assert_int_eq(result.status, 0);

@@ -68,12 +68,10 @@ START_TEST(the_code_cites_equations_that_exist) {
                                  PROJECT_ROOT "kernels/cuda/hopper/*", PROJECT_ROOT "ops/*.[ch]",
                                  PROJECT_ROOT "runtime/*.[ch]", NULL});
 }
-END_TEST
 
 START_TEST(the_pages_cite_equations_that_exist) {
     check_files((const char *[]){DERIVATIONS "*.md", NULL});
 }
-END_TEST
 
 void docs_equations_tests(Tests *tests) {
     add_on_cpu(tests, the_code_cites_equations_that_exist);

@@ -48,7 +48,6 @@ START_TEST(tape) {
     expect(e, "\\bar x", fg_grad(x));
     expect(e, "\\bar W", fg_grad(w));
 }
-END_TEST
 
 START_TEST(swiglu) {
     Example e = example_in(DERIVATIONS "swiglu.md");
@@ -64,7 +63,6 @@ START_TEST(swiglu) {
     expect(e, "\\bar W_{12}", fg_grad(w.w12));
     expect(e, "\\bar x", fg_grad(x));
 }
-END_TEST
 
 // Of a 2 x 2 matrix, as a new leaf.
 static fg_tensor transposed(fg_tensor x) {
@@ -93,12 +91,10 @@ static void check_lite_mla(const char *heading, bool causal) {
 START_TEST(plain_lite_mla) {
     check_lite_mla("\n### Plain\n", false);
 }
-END_TEST
 
 START_TEST(causal_lite_mla) {
     check_lite_mla("\n### Causal\n", true);
 }
-END_TEST
 
 START_TEST(hstu) {
     Example e = example_in(DERIVATIONS "hstu.md");
@@ -116,7 +112,6 @@ START_TEST(hstu) {
     expect(e, "\\bar v", fg_grad(v));
     expect(e, "\\overline{\\mathrm{pos}}", fg_grad(options.pos_bias));
 }
-END_TEST
 
 // Both delta rules' examples have one sequence of two tokens, one head, K = 2 and V = 1.
 static const fg_shape keys = {4, {1, 2, 1, 2}}, values = {4, {1, 2, 1, 1}};
@@ -156,7 +151,6 @@ START_TEST(gated_delta_rule) {
     expect(e, "\\bar S_0", fg_grad(d.options.initial_state));
     expect_delta_gradients(e, d);
 }
-END_TEST
 
 START_TEST(kda) {
     Example e = example_in(DERIVATIONS "kda.md");
@@ -169,7 +163,6 @@ START_TEST(kda) {
     expect(e, "\\bar h", fg_grad(d.options.initial_state));
     expect_delta_gradients(e, d);
 }
-END_TEST
 
 START_TEST(kda_through_the_state) {
     Example e = example_in(DERIVATIONS "kda.md");
@@ -189,7 +182,6 @@ START_TEST(kda_through_the_state) {
     expect(e, "\\bar w", out.dw);
     expect(e, "\\bar g^{\\,\\mathrm{state}}", out.dg);
 }
-END_TEST
 
 void docs_examples_tests(Tests *tests) {
     add_on_cpu(tests, tape);

@@ -54,10 +54,6 @@ static const Case cases[] = {
 
 enum { CASES = sizeof cases / sizeof *cases, FIRST_NARROW = 3 };
 
-static bool is_float(fg_tensor x) {
-    return !fg_is_absent(x) && fg_is_float(fg_dtype_of(x));
-}
-
 // Dense, but `offset` elements past an aligned address.
 static fg_tensor shifted(fg_tensor x, int64_t offset) {
     fg_tensor room = fg_full(x.context, FG_BF16, fg_shape1(fg_count(x) + offset), NAN);
@@ -85,7 +81,7 @@ static void expect_like(const Case *c, const char *name, fg_tensor got, fg_tenso
 
 static fg_outputs backward_from(fg_outputs y, fg_outputs dy, fg_dtype dtype) {
     for (int i = 0; i < FG_MAX_OUTPUTS && dtype != FG_BF16; i++)
-        if (is_float(dy.at[i])) dy.at[i] = fg_cast(dy.at[i], dtype);
+        if (holds_floats(dy.at[i])) dy.at[i] = fg_cast(dy.at[i], dtype);
     fg_backward_from(y.at, dy.at, FG_MAX_OUTPUTS);
     return y;
 }
@@ -93,7 +89,7 @@ static fg_outputs backward_from(fg_outputs y, fg_outputs dy, fg_dtype dtype) {
 static fg_outputs cotangents_for(fg_outputs y, int64_t offset) {
     fg_outputs dy = {0};
     for (int i = 0; i < FG_MAX_OUTPUTS; i++)
-        if (is_float(y.at[i])) dy.at[i] = shifted(fg_example_like(y.at[i]), offset);
+        if (holds_floats(y.at[i])) dy.at[i] = shifted(fg_example_like(y.at[i]), offset);
     return dy;
 }
 
@@ -103,7 +99,7 @@ static void check_case(const Case *c, Layout layout) {
     const fg_op *op = fg_find_op(c->op);
     fg_call call = fg_example(fg, op, c->words), wide = call;
     for (int i = 0; i < FG_MAX_INPUTS; i++) {
-        if (!is_float(call.inputs[i])) continue;
+        if (!holds_floats(call.inputs[i])) continue;
         call.inputs[i] = with_margin(fg_detach(call.inputs[i]), layout);
         wide.inputs[i] = fg_require_grad(fg_cast(call.inputs[i], FG_F32));
         if (layout.wanted == EVERY_INPUT || layout.wanted == i)
@@ -114,9 +110,10 @@ static void check_case(const Case *c, Layout layout) {
         backward_from(y, dy, FG_BF16);
         fg_outputs wide_y = backward_from(fg_apply(op, &wide), dy, FG_F32);
         for (int i = 0; i < FG_MAX_OUTPUTS; i++)
-            if (is_float(y.at[i])) expect_like(c, op->outputs[i].name, y.at[i], wide_y.at[i]);
+            if (holds_floats(y.at[i])) expect_like(c, op->outputs[i].name, y.at[i], wide_y.at[i]);
         for (int i = 0; i < FG_MAX_INPUTS; i++)
-            if (is_float(call.inputs[i]) && (layout.wanted == EVERY_INPUT || layout.wanted == i))
+            if (holds_floats(call.inputs[i]) &&
+                (layout.wanted == EVERY_INPUT || layout.wanted == i))
                 expect_like(c, op->inputs[i].name, fg_grad(call.inputs[i]),
                             fg_grad(wide.inputs[i]));
     }
@@ -156,7 +153,7 @@ static size_t bytes_kept(const char *words, bool with_gradients) {
     const fg_op *op = fg_find_op("swiglu");
     fg_call call = fg_example(fg, op, words);
     for (int i = 0; i < FG_MAX_INPUTS && !with_gradients; i++)
-        if (is_float(call.inputs[i])) call.inputs[i] = fg_detach(call.inputs[i]);
+        if (holds_floats(call.inputs[i])) call.inputs[i] = fg_detach(call.inputs[i]);
     size_t before = fg_memory_use(fg).live;
     fg_reset_peak(fg);
     fg_apply(op, &call);
@@ -176,20 +173,20 @@ START_TEST(runs_repeat_to_the_bit) {
         fg_call calls[2] = {fg_example(fg, op, c->words)};
         fg_tensor dy = fg_absent(), y[2];
         for (int i = 0; i < FG_MAX_INPUTS; i++)
-            calls[1].inputs[i] =
-                is_float(calls[0].inputs[i]) ? fg_detach(calls[0].inputs[i]) : calls[0].inputs[i];
+            calls[1].inputs[i] = holds_floats(calls[0].inputs[i]) ? fg_detach(calls[0].inputs[i])
+                                                                  : calls[0].inputs[i];
         memcpy(calls[1].options, calls[0].options, sizeof calls[0].options);
         fg_tensor without_gradients = fg_apply(op, &calls[1]).at[0];
         for (int run = 0; run < 2; run++) {
             for (fg_tensor *x = calls[run].inputs; x < calls[run].inputs + FG_MAX_INPUTS; x++)
-                if (is_float(*x)) *x = fg_require_grad(fg_cast(fg_detach(*x), FG_BF16));
+                if (holds_floats(*x)) *x = fg_require_grad(fg_cast(fg_detach(*x), FG_BF16));
             y[run] = fg_apply(op, &calls[run]).at[0];
             if (run == 0) dy = fg_example_like(y[0]);
             fg_backward_from(&y[run], &dy, 1);
         }
         ck_assert(same_bits(y[0], y[1]) && same_bits(y[0], without_gradients));
         for (int i = 0; i < FG_MAX_INPUTS; i++)
-            if (is_float(calls[0].inputs[i]))
+            if (holds_floats(calls[0].inputs[i]))
                 ck_assert(same_bits(fg_grad(calls[0].inputs[i]), fg_grad(calls[1].inputs[i])));
     }
 }

@@ -63,8 +63,7 @@ START_TEST(a_batch_of_no_sequences_is_all_spare_rows) {
     }
 }
 
-// Kinds of problem: the two ops with small heads and, in bf16, with heads that Hopper's kernels
-// take.
+// Kinds of problem: the two ops with small heads and, in bf16, with heads for Hopper's kernels.
 static int kinds_on(int backend) {
     return backend == CUDA_BF16 ? 4 : 2;
 }
@@ -132,8 +131,7 @@ START_TEST(one_token_by_hand) {
     }
 }
 
-// Where the first token forgets all but e^-80 of the state, that much is the state's whole
-// gradient.
+// If the first token forgets all but e^-80 of the state, that much is the state's whole gradient.
 START_TEST(a_tiny_decay_is_still_the_right_one) {
     fg_context *fg = open_backend(_i);
     for (int kind = 0; kind < kinds_on(_i); kind++) {
@@ -225,12 +223,9 @@ START_TEST(bad_input_is_refused) {
         {"...=9 H=1 G=1 K=2 V=2 cu_seqlens=0,9,0,9", "cu_seqlens[2] is 0, outside 9 to 9"},
         {"...=9 H=1 G=1 K=2 V=2 cu_seqlens=0,10", "cu_seqlens[1] is 10, outside 0 to 9"},
     };
-    for (size_t i = 0; i < 2 * sizeof cases / sizeof *cases; i++) {
-        fg_context *fg = open_backend(_i);
-        const fg_op *op = fg_find_op(i % 2 ? "kda" : "gated_delta_rule");
-        fg_call call = fg_example(fg, op, cases[i / 2][0]);
-        fg_backward(fg_sum(fg_apply(op, &call).at[0]));
-        expect_error(fg, cases[i / 2][1]);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        expect_op_refuses(_i, "gated_delta_rule", "", cases[i][0], cases[i][1]);
+        expect_op_refuses(_i, "kda", "", cases[i][0], cases[i][1]);
     }
 }
 

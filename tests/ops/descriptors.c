@@ -82,14 +82,10 @@ START_TEST(every_op_passes_gradcheck) {
     }
 }
 
-static bool is_float_tensor(fg_tensor x) {
-    return !fg_is_absent(x) && fg_is_float(fg_dtype_of(x));
-}
-
 // The call in `fg`, rounded to bf16.
 static fg_call rounded_call(fg_context *fg, const fg_op *op, fg_call call) {
     for (fg_tensor *x = call.inputs; x < call.inputs + FG_MAX_INPUTS; x++) {
-        *x = moved_to(fg, is_float_tensor(*x) ? fg_cast(fg_detach(*x), FG_BF16) : *x);
+        *x = moved_to(fg, holds_floats(*x) ? fg_cast(fg_detach(*x), FG_BF16) : *x);
         if (op->inputs[x - call.inputs].role == FG_WIDE) *x = fg_cast(*x, fg_wide(fg_dtype_of(*x)));
     }
     return call;
@@ -158,9 +154,7 @@ START_TEST(so_do_lesser_instruction_sets) {
 }
 
 START_TEST(so_do_the_deterministic_kernels) {
-    fg_config config = config_for(CUDA_F32);
-    config.deterministic = true;
-    fg_context *fg = open_with(config);
+    fg_context *fg = open_repeatable(CUDA_F32, true);
     for_each_example(fg, compare_with_reference);
     ck_assert_str_eq(fg_kernel_variant(fg, "scatter"), "sorted");
 }
@@ -171,7 +165,7 @@ static void compare_lone_gradients(fg_context *fg, const fg_op *op, const char *
     fg_call all = fg_example(fg, op, example);
     forward_and_backward(fg, op, &all);
     for (int lone = 0; lone < FG_MAX_INPUTS && op->backward; lone++) {
-        if (!is_float_tensor(all.inputs[lone])) continue;
+        if (!holds_floats(all.inputs[lone])) continue;
         fg_call call = all;
         for (int i = 0; i < FG_MAX_INPUTS; i++) call.inputs[i] = fg_detach(all.inputs[i]);
         call.inputs[lone] = fg_require_grad(call.inputs[lone]);

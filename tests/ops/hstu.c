@@ -1,139 +1,4 @@
-#include "tests/support.h"
-
-enum { FEW_SEQUENCES = 5, MAX_SEQUENCES = 257 };
-
-// An attention problem on the host, and its answers by plain loops over the definition.
-typedef struct {
-    int64_t sequences, offsets[MAX_SEQUENCES + 1], targets[MAX_SEQUENCES];
-    int64_t rows, heads, attn, hidden, buckets, *times;
-    fg_hstu_options options;
-    bool with_pos, with_time;
-    int64_t margin; // unused heads before those of each operand
-    const double *q, *k, *v, *pos, *time, *d_out;
-    double *out, *dq, *dk, *dv, *d_pos, *d_time;
-} Problem;
-
-// Spelled out by kinds of token, where the kernels use ranks.
-static bool sees(const Problem *p, int64_t n, int64_t i, int64_t j) {
-    int64_t context = p->options.contextual_seq_len, window = p->options.max_attn_len;
-    int64_t first_target = p->offsets[n + 1] - p->offsets[n] - p->targets[n];
-    if (i == j) return true;
-    if (i < context && j < first_target) return true;
-    if (i >= first_target && j >= first_target) return false;
-    if (j > i && !p->options.non_causal) return false;
-    int64_t early = i < j ? i : j, late = i < j ? j : i;
-    int64_t distance =
-        (late < first_target ? late : first_target) - (early < context ? context - 1 : early);
-    return window == 0 || distance <= window;
-}
-
-static void solve_pair(Problem *p, int64_t i, int64_t j, int64_t head) {
-    int64_t qi = (i * p->heads + head) * p->attn, kj = (j * p->heads + head) * p->attn;
-    int64_t oi = (i * p->heads + head) * p->hidden, vj = (j * p->heads + head) * p->hidden;
-    int64_t place = j - i + p->options.max_seq_len - 1;
-    double gap = fmax((double)llabs(p->times[i + 1] - p->times[j]), 1);
-    int64_t bucket = (int64_t)fmin(log(gap) / 0.301, (double)p->buckets - 1);
-    double s = 0, ds = 0, alpha = p->options.attn_alpha;
-    if (p->with_pos) s += p->pos[place];
-    if (p->with_time) s += p->time[bucket];
-    for (int64_t c = 0; c < p->attn; c++) s += alpha * p->q[qi + c] * p->k[kj + c];
-    double sigmoid = 1 / (1 + exp(-s)), weight = s * sigmoid / p->options.max_seq_len;
-    for (int64_t c = 0; c < p->hidden; c++) {
-        p->out[oi + c] += weight * p->v[vj + c];
-        p->dv[vj + c] += weight * p->d_out[oi + c];
-        ds += p->d_out[oi + c] * p->v[vj + c];
-    }
-    ds *= (sigmoid + s * sigmoid * (1 - sigmoid)) / p->options.max_seq_len;
-    p->d_pos[place] += ds;
-    p->d_time[bucket] += ds;
-    for (int64_t c = 0; c < p->attn; c++) {
-        p->dq[qi + c] += alpha * ds * p->k[kj + c];
-        p->dk[kj + c] += alpha * ds * p->q[qi + c];
-    }
-}
-
-static void solve(Problem *p) {
-    for (int64_t n = 0; n < p->sequences; n++)
-        for (int64_t i = p->offsets[n]; i < p->offsets[n + 1]; i++)
-            for (int64_t j = p->offsets[n]; j < p->offsets[n + 1]; j++)
-                for (int64_t head = 0; head < p->heads; head++)
-                    if (sees(p, n, i - p->offsets[n], j - p->offsets[n])) solve_pair(p, i, j, head);
-}
-
-// Sequences are up to 200 times `stretch` long, and their context besides.
-static Problem random_problem(uint64_t seed, int64_t attn, int64_t hidden, int stretch) {
-    static const int64_t lengths[] = {0, 1, 15, 16, 17, 63, 64, 65, 130, 200};
-    uint64_t state = seed * 0x9E3779B97F4A7C15U;
-    Problem p = {.sequences = pick(&state, 1, FEW_SEQUENCES), .attn = attn, .hidden = hidden};
-    int longest = 211 * stretch;
-    p.heads = pick(&state, 1, 2);
-    p.margin = pick(&state, 0, 1);
-    p.buckets = pick(&state, 2, 60);
-    p.options = (fg_hstu_options){longest, 1 / sqrt((double)p.attn), pick(&state, 0, 2) == 0};
-    if (pick(&state, 0, 1)) p.options.max_attn_len = (int)pick(&state, 1, 90L * stretch);
-    if (pick(&state, 0, 1)) p.options.contextual_seq_len = (int)pick(&state, 1, 70);
-    p.options.sort_by_length = pick(&state, 0, 1);
-    for (int64_t n = 0; n < p.sequences; n++) {
-        int64_t free_tokens = lengths[pick(&state, n == 0 ? 2 : 0, 9)];
-        free_tokens *= pick(&state, 1, stretch);
-        int64_t length = free_tokens ? free_tokens + p.options.contextual_seq_len : 0;
-        p.offsets[n + 1] = p.offsets[n] + (length < longest ? length : longest);
-        p.targets[n] = pick(&state, 0, 1) * pick(&state, 0, free_tokens * 2 / 3);
-    }
-    p.rows = p.offsets[p.sequences] + pick(&state, 0, 1) * 70;
-    p.times = test_memory(p.rows + 1, sizeof *p.times);
-    for (int64_t i = 1; i <= p.rows; i++)
-        p.times[i] = p.times[i - 1] + pick(&state, 0, 1LL << pick(&state, 0, 20));
-    return p;
-}
-
-static fg_tensor operand(fg_tensor x, const double **values, double **gradient) {
-    *values = values_of(x);
-    *gradient = test_memory(fg_count(x), sizeof **gradient);
-    return x;
-}
-
-static fg_tensor heads_of(fg_context *fg, const Problem *p, int64_t size) {
-    fg_tensor wider = exact_normal(fg, fg_shape3(p->rows, p->margin + p->heads, size));
-    return fg_slice(wider, 1, p->margin, p->heads);
-}
-
-enum { Q, K, V, POS, TIME, OPERANDS, EVERY_GRADIENT = (1 << OPERANDS) - 1 };
-
-// `needed` has a bit for each operand that is to get a gradient. A second pass must double it.
-static void check_problem(fg_context *fg, Problem p, unsigned needed) {
-    static const char *const names[] = {"dq", "dk", "dv", "d_pos_bias", "d_time_bias"};
-    fg_tensor x[OPERANDS] = {
-        operand(heads_of(fg, &p, p.attn), &p.q, &p.dq),
-        operand(heads_of(fg, &p, p.attn), &p.k, &p.dk),
-        operand(heads_of(fg, &p, p.hidden), &p.v, &p.dv),
-        operand(exact_normal(fg, fg_shape1(2L * p.options.max_seq_len - 1)), &p.pos, &p.d_pos),
-        operand(exact_normal(fg, fg_shape1(p.buckets)), &p.time, &p.d_time)};
-    fg_tensor d_out = operand(heads_of(fg, &p, p.hidden), &p.d_out, &p.out);
-    const double *wanted[] = {p.dq, p.dk, p.dv, p.d_pos, p.d_time};
-    needed &= ~((p.with_pos ? 0U : 1U << POS) | (p.with_time ? 0U : 1U << TIME));
-    for (int i = 0; i < OPERANDS; i++)
-        if (needed >> i & 1) x[i] = fg_require_grad(x[i]);
-    if (p.with_pos) p.options.pos_bias = x[POS];
-    if (p.with_time) p.options.time_bias = x[TIME];
-    fg_sequences sequences = {fg_offsets(fg, p.sequences, p.offsets),
-                              fg_integers(fg, fg_shape1(p.sequences), p.targets),
-                              fg_integers(fg, fg_shape1(p.rows), p.times + 1),
-                              fg_integers(fg, fg_shape1(p.rows), p.times)};
-    solve(&p);
-    for (int passes = 1; passes <= 2; passes++) {
-        fg_tensor out = fg_hstu_attention(x[Q], x[K], x[V], sequences, p.options);
-        expect_close("out", out, p.out);
-        if (needed) fg_backward_from(&out, &d_out, 1);
-        for (int i = 0; i < OPERANDS; i++)
-            if (needed >> i & 1)
-                expect_close(names[i], fg_scale(fg_grad(x[i]), 1.0 / passes), wanted[i]);
-    }
-}
-
-static void expect_variant(const fg_context *fg, const char *kernel, const char *variant) {
-    ck_assert_pstr_eq(fg_kernel_variant(fg, kernel), variant);
-}
+#include "hstu_problem.h"
 
 START_TEST(attention_follows_its_definition_at_random_shapes) {
     static const int64_t sizes[] = {1, 8, 25, 32, 50, 64, 100, 129};
@@ -143,69 +8,11 @@ START_TEST(attention_follows_its_definition_at_random_shapes) {
     uint64_t state = 1;
     for (uint64_t seed = 1; seed <= 24; seed++) {
         int64_t attn = sizes[pick(&state, 0, 7)];
-        Problem p = random_problem(seed, attn, sizes[pick(&state, 0, 7)], 1);
+        Problem p = random_attention(seed, attn, sizes[pick(&state, 0, 7)], 1);
         p.with_pos = p.with_time = true;
-        check_problem(fg, p, EVERY_GRADIENT);
+        check_attention(fg, p, EVERY_GRADIENT);
     }
-    if (_i == CUDA_BF16) expect_variant(fg, "hstu_backward", "tensor cores");
-}
-
-START_TEST(the_short_schedule_follows_the_definition) {
-    static const int64_t sizes[] = {1, 8, 25, 32, 33, 50, 64};
-    fg_config config = config_for(CUDA_BF16);
-    uint64_t state = 2;
-    for (int deterministic = 0; deterministic <= 1; deterministic++) {
-        config.deterministic = deterministic;
-        fg_context *fg = open_with(config);
-        for (uint64_t seed = 1; seed <= 24; seed++) {
-            int64_t attn = sizes[pick(&state, 0, 6)];
-            Problem p = random_problem(seed, attn, sizes[pick(&state, 0, 6)], 1);
-            p.with_pos = seed % 4 > 0;
-            p.with_time = seed % 3 > 0;
-            check_problem(fg, p, seed <= 12 ? EVERY_GRADIENT : (unsigned)pick(&state, 1, 30));
-        }
-        expect_variant(fg, "hstu_short_backward", "whole sequences");
-        expect_variant(fg, "hstu_forward", NULL);
-        expect_variant(fg, "hstu_backward", NULL);
-    }
-}
-
-// Backward deals heads by length when they outnumber the multiprocessors, up to 256 sequences.
-START_TEST(the_short_schedule_reaches_each_of_many_sequences) {
-    static const int64_t counts[][2] = {{67, 2}, {133, 1}, {100, 3}, {256, 1}, {257, 1}};
-    fg_context *fg = open_backend(CUDA_BF16);
-    uint64_t state = 3;
-    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
-        Problem p = {.sequences = counts[i][0],
-                     .heads = counts[i][1],
-                     .attn = 8,
-                     .hidden = 8,
-                     .buckets = 1,
-                     .options = {256, 0.3},
-                     .with_pos = true};
-        for (int64_t n = 0; n < p.sequences; n++)
-            p.offsets[n + 1] =
-                p.offsets[n] + (n == 7 ? 256 : pick(&state, 0, 3) * pick(&state, 0, 20));
-        p.rows = p.offsets[p.sequences];
-        p.times = test_memory(p.rows + 1, sizeof *p.times);
-        check_problem(fg, p, EVERY_GRADIENT);
-    }
-    expect_variant(fg, "hstu_short_backward", "whole sequences");
-}
-
-START_TEST(the_long_schedule_follows_the_definition) {
-    fg_context *fg = open_backend(CUDA_BF16);
-    for (uint64_t seed = 1; seed <= 24; seed++) {
-        int64_t size = seed % 2 ? 64 : 128;
-        Problem p = random_problem(seed, size, size, 3);
-        if (size == 64) p.rows += p.rows <= 256 ? 256 : 0;
-        p.times = test_memory(p.rows + 1, sizeof *p.times);
-        check_problem(fg, p, seed <= 12 ? EVERY_GRADIENT : 1 + seed / 2 % 6);
-    }
-    expect_variant(fg, "hstu_long_backward", "wgmma");
-    expect_variant(fg, "hstu_short_forward", NULL);
-    expect_variant(fg, "hstu_forward", NULL);
-    expect_variant(fg, "hstu_backward", NULL);
+    if (_i == CUDA_BF16) ck_assert_pstr_eq(fg_kernel_variant(fg, "hstu_backward"), "tensor cores");
 }
 
 static fg_tensor ones(fg_context *fg, int64_t rows, int64_t heads, int64_t size) {
@@ -284,18 +91,11 @@ START_TEST(bad_shapes_are_refused) {
         {"W=12 num_targets=1,1", "B must be the number of sequences = 1"},
         {"W=12 num_heads=0", "num_heads is 0"},
     };
-    const fg_op *op = fg_find_op("hstu_preprocess_attention");
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        fg_context *fg = open_backend(CPU_F32);
-        char words[256];
-        snprintf(words, sizeof words,
-                 "T=5 D=4 num_heads=1 attn_dim=3 hidden_dim=3 norm_eps=1e-6 "
-                 "seq_offsets=0,5 max_seq_len=5 attn_alpha=1 %s",
-                 cases[i][0]);
-        fg_call call = fg_example(fg, op, words);
-        fg_apply(op, &call);
-        expect_error(fg, cases[i][1]);
-    }
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        expect_op_refuses(CPU_F32, "hstu_preprocess_attention",
+                          "T=5 D=4 num_heads=1 attn_dim=3 hidden_dim=3 norm_eps=1e-6 "
+                          "seq_offsets=0,5 max_seq_len=5 attn_alpha=1",
+                          cases[i][0], cases[i][1]);
 }
 
 // One-token sequences read the table directly, on each side of every bucket's edge.
@@ -427,9 +227,6 @@ START_TEST(a_long_sequence_by_hand) {
 void ops_hstu_tests(Tests *tests) {
     add_on_backends(tests, a_long_sequence_by_hand);
     add_on_backends(tests, attention_follows_its_definition_at_random_shapes);
-    add_on_hopper(tests, the_short_schedule_follows_the_definition);
-    add_on_hopper(tests, the_short_schedule_reaches_each_of_many_sequences);
-    add_on_hopper(tests, the_long_schedule_follows_the_definition);
     add_on_backends(tests, the_divisor_is_the_models_not_the_batchs);
     add_on_backends(tests, masks_combine);
     add_on_backends(tests, bad_sequences_are_refused);

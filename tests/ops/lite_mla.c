@@ -210,15 +210,8 @@ START_TEST(bad_input_is_refused) {
         {"...=8 seq_offsets=0,5,900 causal=true", "seq_offsets[2] is 900, outside 5 to 8"},
         {"...=8 seq_offsets=0,-9223372036854775808,8", "seq_offsets[1] is -9223372036854775808"},
     };
-    const fg_op *op = fg_find_op("lite_mla");
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        fg_context *fg = open_backend(_i);
-        char words[128];
-        snprintf(words, sizeof words, "C=6 W=18 num_heads=2 %s", cases[i][0]);
-        fg_call call = fg_example(fg, op, words);
-        fg_backward(fg_sum(fg_apply(op, &call).at[0]));
-        expect_error(fg, cases[i][1]);
-    }
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        expect_op_refuses(_i, "lite_mla", "C=6 W=18 num_heads=2", cases[i][0], cases[i][1]);
 }
 
 // More tasks than a grid has blocks.

@@ -46,12 +46,6 @@ static const Case losses[] = {
     {COSINE, "...=2 D=8 I=4 targets=-1,-1"},
 };
 
-static fg_context *open_repeatable(int backend, bool deterministic) {
-    fg_config config = config_for(backend);
-    config.deterministic = deterministic;
-    return open_with(config);
-}
-
 static void check(int backend, bool deterministic, Case c) {
     fg_context *fg = open_repeatable(backend, deterministic);
     const fg_op *op = fg_find_op(c.op);

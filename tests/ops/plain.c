@@ -119,9 +119,7 @@ START_TEST(the_convolution_stops_at_each_sequence) {
 }
 
 START_TEST(embedding_gradients_repeat) {
-    fg_config config = config_for(_i);
-    config.deterministic = true;
-    fg_context *fg = open_with(config);
+    fg_context *fg = open_repeatable(_i, true);
     fg_tensor table = fg_parameter(fg_parameters_new(fg), "table", fg_shape2(9, 50), (fg_init){0});
     fg_tensor same_item = fg_full(fg, FG_I64, fg_shape1(4096), 4), first = fg_absent();
     fg_tensor cotangent = fg_normal(fg, fg_shape2(4096, 50), 1);

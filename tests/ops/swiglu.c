@@ -133,15 +133,8 @@ START_TEST(bad_weights_are_refused) {
         {"G=7 w12", "w12 [G D] has shape [7, 3], but G must be twice w3's columns = 8"},
         {"G=4 w1 w2 b12", "b12 [G] has shape [4], but G must be"},
     };
-    const fg_op *op = fg_find_op("swiglu");
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        fg_context *fg = open_backend(CPU_F32);
-        char words[64];
-        snprintf(words, sizeof words, "...=2 D=3 F=4 O=5 %s", cases[i][0]);
-        fg_call call = fg_example(fg, op, words);
-        fg_apply(op, &call);
-        expect_error(fg, cases[i][1]);
-    }
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        expect_op_refuses(CPU_F32, "swiglu", "...=2 D=3 F=4 O=5", cases[i][0], cases[i][1]);
 }
 
 // The hidden value has over 2^31 elements. Each product has a single term that is not zero.

@@ -115,7 +115,7 @@ static void resume_elsewhere(fg_context *fg, fg_context *other, const fg_op *op,
         fg_gradients gradients = fg_resume(other, memo, &copies, &carried);
         for (int i = 0; i < FG_MAX_INPUTS; i++) {
             fg_tensor x = call.inputs[i];
-            if (fg_is_absent(x) || !fg_is_float(fg_dtype_of(x)))
+            if (!holds_floats(x))
                 ck_assert(fg_is_absent(gradients.at[i]));
             else
                 expect_close(op->name, gradients.at[i], values_of(fg_grad(x)));

@@ -33,9 +33,7 @@ static const fg_recommender_options SMALL = {ITEMS, 8, 2, 2, MAX_LEN, 0.2, true,
 
 static Run start_model(int backend, const fg_data *data, fg_recommender_options kind,
                        fg_train_options options) {
-    fg_config config = config_for(backend);
-    config.deterministic = true;
-    fg_context *fg = open_with(config);
+    fg_context *fg = open_repeatable(backend, true);
     fg_model model = fg_recommender(fg, kind);
     options.max_len = MAX_LEN;
     options.batch = BATCH;
