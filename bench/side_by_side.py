@@ -25,7 +25,7 @@ from problems import INPUTS, Problem, problem_of
 TOLERANCE = 2e-2  # of any tensor's relative L2 error
 DTYPES = {"cuda": (torch.bfloat16, torch.float32), "cpu": (torch.float32, torch.float64)}
 WARM_UPS = 2
-FLUSH_BYTES = 128 << 20
+FLUSH_BYTES = 256 << 20
 
 Peer = Callable[[Problem], Call]
 
@@ -68,6 +68,7 @@ def cpu_times(run: Callable[[], object], repeats: int) -> list[float]:
 
 
 def cuda_times(run: Callable[[], object], repeats: int) -> list[float]:
+    """Paced as in `fusegrad bench`: where power limits the card, the rest between runs counts."""
     flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device="cuda")
     marks = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(repeats)]
     for start, end in marks:
@@ -75,7 +76,7 @@ def cuda_times(run: Callable[[], object], repeats: int) -> list[float]:
         start.record()
         run()
         end.record()
-    torch.cuda.synchronize()
+        end.synchronize()
     return [start.elapsed_time(end) for start, end in marks]
 
 
