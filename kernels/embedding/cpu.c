@@ -49,23 +49,15 @@ static void embed(const EmbedArgs *a, fg_queue *queue) {
 // unpredictable, so they are listed first, without a branch.
 static void scatter_batch(const ScatterArgs *a, const real *x, int64_t begin, int count,
                           int64_t first, int64_t end) {
-    const int64_t *indices = a->indices + begin;
-    const real *weights = a->weights ? (const real *)a->weights + begin : NULL;
-    int mine[BATCH], found = 0;
-    for (int i = 0; i < count; i++) {
-        mine[found] = i;
-        found += (indices[i] >= first) & (indices[i] < end);
+    const real *given = a->weights;
+    int64_t ids[BATCH], found = 0;
+    real weights[BATCH], factor = (real)a->factor;
+    for (int64_t i = begin; i < begin + count; i++) {
+        ids[found] = a->indices[i];
+        weights[found] = given ? factor * given[i] : factor;
+        found += (uint64_t)a->indices[i] - (uint64_t)first < (uint64_t)(end - first);
     }
-    fg_rows table = a->table;
-    real factor = (real)a->factor;
-    for (int64_t column = 0, left = a->width; left > 0; column += SLAB_WIDTH, left -= SLAB_WIDTH) {
-        Slab own = load_slab(x + column, left);
-        for (int i = 0; i < found; i++) {
-            real *to = row_of(table, indices[mine[i]]) + column;
-            real weight = weights ? factor * weights[mine[i]] : factor;
-            add_slab(to, weight, &own);
-        }
-    }
+    add_to_rows(x, weights, a->table, ids, found, a->width);
 }
 
 // Each thread owns a range of the table, so every row's terms are added in their given order.
@@ -74,7 +66,8 @@ static void scatter(const ScatterArgs *a, fg_queue *queue) {
     int64_t per_part = divide_up(a->table_rows, parts);
 #pragma omp parallel for schedule(static) num_threads(parts)
     for (int part = 0; part < parts; part++) {
-        int64_t first = part * per_part, end = smaller(first + per_part, a->table_rows);
+        int64_t first = smaller(part * per_part, a->table_rows);
+        int64_t end = smaller(first + per_part, a->table_rows);
         for (int64_t row = 0; row * a->per_row < a->count; row++)
             for (int64_t at = 0; at < a->per_row; at += BATCH)
                 scatter_batch(a, row_of(a->x, row), row * a->per_row + at,

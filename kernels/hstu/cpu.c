@@ -43,10 +43,10 @@ static Panel zeroed(Head *head, int64_t width) {
     return take_zeros(&head->free_space, head->mask.length, width);
 }
 
-static void store(const Head *head, fg_rows to, Panel from, int64_t width) {
-    if (!to.data) return;
-    Panel part = {row_of(to, head->start) + head->head * width, to.stride};
-    unpack(part, from, head->mask.length, width, to.add);
+static void store(const Head *head, fg_rows to, double factor, Panel from, int64_t width) {
+    for (int token = 0; to.data && token < head->mask.length; token++)
+        put_scaled(row_of(to, head->start + token) + head->head * width, (real)factor,
+                   line(from, token), width, to.add);
 }
 
 // Moves to the next tile that matters, trimmed to the keys that do. False after the last one.
@@ -95,22 +95,23 @@ static void finish_scores(const Head *head, int query, Tile tile, real *scores, 
     for (int j = 0; j < tile.keys; j++) scores[j] += time_bias[buckets[j]];
 }
 
-// The general rule takes half as long as the SiLU that it masks.
-static inline int sees(HstuMask mask, bool triangle, int query, int key) {
-    return triangle ? key <= query : hstu_sees(mask, query, key);
+// Sends the unseen keys' s to where the sigmoid is exactly 0, and with it p and ds. The general
+// rule takes as long as the SiLU that it masks.
+static void hide_unseen(HstuMask mask, int query, Tile tile, real *scores) {
+    const real hidden = -1024;
+    if (hstu_is_triangle(mask, 0, mask.length)) {
+        for (int j = (int)larger(query + 1 - tile.key, 0); j < tile.keys; j++) scores[j] = hidden;
+    } else if (!hstu_tile_is_open(mask, query, 1, tile.key, tile.keys)) {
+#pragma omp simd
+        for (int j = 0; j < round_up(tile.keys, LANES); j++)
+            scores[j] = hstu_sees(mask, query, tile.key + j) ? scores[j] : hidden;
+    }
 }
 
-// s becomes p (4.2).
-static void weigh_row(const Head *head, int query, Tile tile, real *scores) {
-    HstuMask mask = head->mask;
-    bool triangle = hstu_is_triangle(mask, 0, mask.length);
-    real inv_length = 1 / (real)head->args->max_seq_len;
-    int count = (int)round_up(tile.keys, LANES);
+// s becomes N p (4.2).
+static void weigh_row(Tile tile, real *scores) {
 #pragma omp simd
-    for (int j = 0; j < count; j++) {
-        real weight = scores[j] * sigmoid(scores[j]) * inv_length;
-        scores[j] = sees(mask, triangle, query, tile.key + j) ? weight : 0;
-    }
+    for (int64_t j = 0; j < round_up(tile.keys, LANES); j++) scores[j] *= sigmoid(scores[j]);
 }
 
 static void forward_head(Head head, Panel scores) {
@@ -124,28 +125,23 @@ static void forward_head(Head head, Panel scores) {
                  t.keys, a->attn_dim, false);
         for (int i = 0; i < t.queries; i++) {
             finish_scores(&head, t.query + i, t, line(scores, i), buckets);
-            weigh_row(&head, t.query + i, t, line(scores, i));
+            hide_unseen(head.mask, t.query + i, t, line(scores, i));
         }
+        for (int i = 0; i < t.queries; i++) weigh_row(t, line(scores, i));
         multiply(panel_from(out, t.query, 0), as_is(scores), panel_from(v, t.key, 0), t.queries,
                  a->hidden_dim, t.keys, true);
     }
-    store(&head, a->out, out, a->hidden_dim);
+    store(&head, a->out, 1.0 / a->max_seq_len, out, a->hidden_dim);
 }
 
-// s becomes p, and d_out . v becomes ds (4.4).
-static void differentiate_row(const Head *head, int query, Tile tile, real *scores, real *ds) {
-    HstuMask mask = head->mask;
-    bool triangle = hstu_is_triangle(mask, 0, mask.length);
-    real inv_length = 1 / (real)head->args->max_seq_len;
-    int count = (int)round_up(tile.keys, LANES);
+// s becomes N p, and d_out . v becomes ds (4.4).
+static void differentiate_row(const HstuArgs *a, Tile tile, real *scores, real *ds) {
+    real inv_length = 1 / (real)a->max_seq_len;
 #pragma omp simd
-    for (int j = 0; j < count; j++) {
+    for (int64_t j = 0; j < round_up(tile.keys, LANES); j++) {
         real s = scores[j], gate = sigmoid(s);
-        real weight = s * gate * inv_length,
-             derivative = ds[j] * silu_derivative(s, gate) * inv_length;
-        int seen = sees(mask, triangle, query, tile.key + j);
-        scores[j] = seen ? weight : 0;
-        ds[j] = seen ? derivative : 0;
+        scores[j] = s * gate;
+        ds[j] *= silu_derivative(s, gate) * inv_length;
     }
 }
 
@@ -180,7 +176,8 @@ static void backward_head(const HstuBackwardArgs *b, Head head, Panel scores, re
         for (int i = 0; i < t.queries; i++) {
             real *s = line(scores, i), *ds = line(d_scores, i);
             finish_scores(&head, t.query + i, t, s, buckets);
-            differentiate_row(&head, t.query + i, t, s, ds);
+            hide_unseen(head.mask, t.query + i, t, s);
+            differentiate_row(a, t, s, ds);
             if (partial) add_bias_gradients(a, t.query + i, t, ds, buckets, partial);
         }
         Factor p_across = across(scores), ds = as_is(d_scores);
@@ -194,11 +191,9 @@ static void backward_head(const HstuBackwardArgs *b, Head head, Panel scores, re
             multiply(panel_from(dq, t.query, 0), ds, panel_from(k, t.key, 0), t.queries, attn,
                      t.keys, true);
     }
-    scale_row(dq.data, (real)a->alpha, head.mask.length * dq.stride);
-    scale_row(dk.data, (real)a->alpha, head.mask.length * dk.stride);
-    store(&head, b->dq, dq, attn);
-    store(&head, b->dk, dk, attn);
-    store(&head, b->dv, dv, hidden);
+    store(&head, b->dq, a->alpha, dq, attn);
+    store(&head, b->dk, a->alpha, dk, attn);
+    store(&head, b->dv, 1.0 / a->max_seq_len, dv, hidden);
 }
 
 static int descending(const void *left, const void *right) {

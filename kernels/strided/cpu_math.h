@@ -11,12 +11,12 @@ typedef real number;
 // `exponential` stops short.
 static inline __attribute__((always_inline)) real exp_of(real x) {
     const real_word half = (real_word)(EXPONENT_BIAS / 2) << FRACTION_BITS;
-    Ratio e = exp_ratio(x);
+    Ratio e = exp_ratio(clamped(x, (real)-1.25 * EXP_LIMIT, (real)1.25 * EXP_LIMIT));
+    real_word shift = x < 0 ? half : -half;
     Bits first = {e.power}, second = {1};
-    first.bits += x < 0 ? half : -half;
-    second.bits -= x < 0 ? half : -half;
-    real within = (1 + 2 * (e.odd / (e.even - e.odd))) * first.value * second.value;
-    return fabs(x) > (real)1.25 * EXP_LIMIT ? (x < 0 ? 0 : (real)INFINITY) : within;
+    first.bits += shift;
+    second.bits -= shift;
+    return keeping_nan(x, (1 + 2 * (e.odd / (e.even - e.odd))) * first.value * second.value);
 }
 
 // With x = 2^n m and m within a factor sqrt(2) of 1, log x = n ln 2 + 2 atanh((m - 1) / (m + 1)).

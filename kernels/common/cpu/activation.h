@@ -43,17 +43,40 @@ static inline __attribute__((always_inline)) Ratio exp_ratio(real x) {
     return (Ratio){power.value, parts[0], parts[1] * r};
 }
 
-// Good to 2 units in the last place. It is 0 below -EXP_LIMIT, and stops growing at EXP_LIMIT.
+// x within [low, high], for low < 0 < high; NaN becomes one of them. A float's bits are in the
+// order of its size, and the minimum of two integers is one instruction, where a select takes
+// several.
+static inline real clamped(real x, real low, real high) {
+    Bits result = {x}, least = {low}, most = {high};
+    real_bits given = (real_bits)result.bits, limit = (real_bits)most.bits;
+    real_word below = (real_word)(given < limit ? given : limit);
+    result.bits = below < least.bits ? below : least.bits;
+    return result.value;
+}
+
+// y, or NaN if x is.
+static inline real keeping_nan(real x, real y) {
+    Bits result = {y};
+    result.bits |= -(real_word)(x != x);
+    return result.value;
+}
+
+// At the lower limit, the power's bits are those of 0.
+static inline __attribute__((always_inline)) Ratio limited_exp_ratio(real x) {
+    return exp_ratio(clamped(x, -EXP_LIMIT - 1, EXP_LIMIT));
+}
+
+// Good to 2 units in the last place. It is 0 from -EXP_LIMIT - 1 down, and stops growing at
+// EXP_LIMIT.
 static inline real exponential(real x) {
-    Ratio e = exp_ratio(x);
-    real within = e.power + 2 * e.power * (e.odd / (e.even - e.odd));
-    return x < -EXP_LIMIT ? 0 : x > EXP_LIMIT ? (real)exp(EXP_LIMIT) : within;
+    Ratio e = limited_exp_ratio(x);
+    return keeping_nan(x, e.power + 2 * e.power * (e.odd / (e.even - e.odd)));
 }
 
 static inline real sigmoid(real x) {
-    Ratio e = exp_ratio(x);
-    real above = e.power * (e.even + e.odd), within = above / (above + (e.even - e.odd));
-    return x < -EXP_LIMIT ? 0 : x > EXP_LIMIT ? 1 : within;
+    Ratio e = limited_exp_ratio(x);
+    real above = e.power * (e.even + e.odd);
+    return keeping_nan(x, above / (above + (e.even - e.odd)));
 }
 
 // d silu(x) / dx, given sigmoid(x).

@@ -6,87 +6,137 @@
 
 enum { SLAB_VECTORS = 8, SLAB_WIDTH = (SLAB_VECTORS + 1) * LANES };
 
-// The last vector ends where the slab does, and so may overlap the one before it. That way only a
-// slab narrower than a vector needs masks, which cost more than the rest of a row.
+// Some columns of a row. The last vector ends where they do, and so may overlap the `vectors`
+// before it. That way only a slab narrower than a vector needs masks, which cost more than the rest
+// of a row.
+typedef struct {
+    int64_t column, width;
+    int vectors;
+} Columns;
+
 typedef struct {
     vector at[SLAB_VECTORS], last;
-    int64_t width, last_at;
 } Slab;
 
-// For a row that has `left` entries left.
-static inline Slab zero_slab(int64_t left) {
-    int64_t width = smaller(left, SLAB_WIDTH);
-    return (Slab){.width = width, .last_at = larger(width - LANES, 0)};
+// Calls visit(job, columns) for each slab of a row. Unrolling the inner loop gives each number of
+// vectors a copy of `visit` with no branches on it.
+static inline __attribute__((always_inline)) void
+for_each_slab(int64_t width, void (*visit)(const void *job, Columns columns), const void *job) {
+    for (int64_t column = 0; column < width; column += SLAB_WIDTH) {
+        int64_t own = smaller(width - column, SLAB_WIDTH);
+#pragma GCC unroll 9
+        for (int vectors = 0; vectors <= SLAB_VECTORS; vectors++)
+            if (vectors == (own - 1) / LANES) visit(job, (Columns){column, own, vectors});
+    }
+}
+
+static inline __attribute__((always_inline)) vector load_last(const real *row, Columns c) {
+    if (c.vectors == 0) return load_vector(row + c.column, 0, c.width);
+    return *(const vector *)(row + c.column + c.width - LANES);
 }
 
 static inline __attribute__((always_inline)) void add_to_slab(Slab *sum, real factor,
-                                                              const real *row) {
+                                                              const real *row, Columns c) {
 #pragma GCC unroll 8
-    for (int v = 0; v < SLAB_VECTORS; v++)
-        if (v * LANES < sum->last_at) sum->at[v] += factor * *(const vector *)(row + v * LANES);
-    sum->last += factor * load_vector(row, sum->last_at, sum->width);
+    for (int v = 0; v < c.vectors; v++)
+        sum->at[v] += factor * ((const vector *)(row + c.column))[v];
+    sum->last += factor * load_last(row, c);
 }
 
-static inline __attribute__((always_inline)) Slab load_slab(const real *row, int64_t left) {
-    Slab slab = zero_slab(left);
-    add_to_slab(&slab, 1, row);
+static inline __attribute__((always_inline)) Slab load_slab(const real *row, Columns c) {
+    Slab slab = {0};
+    add_to_slab(&slab, 1, row, c);
     return slab;
 }
 
 // row += factor * slab. The last vector is read first, so that the overlap is added to only once.
-static inline __attribute__((always_inline)) void add_slab(real *row, real factor,
-                                                           const Slab *slab) {
-    vector last = load_vector(row, slab->last_at, slab->width) + factor * slab->last;
+static inline __attribute__((always_inline)) void add_slab(real *row, real factor, const Slab *slab,
+                                                           Columns c) {
+    vector last = load_last(row, c) + factor * slab->last;
 #pragma GCC unroll 8
-    for (int v = 0; v < SLAB_VECTORS; v++)
-        if (v * LANES < slab->last_at) *(vector *)(row + v * LANES) += factor * slab->at[v];
-    store_vector(row, slab->last_at, slab->width, last);
+    for (int v = 0; v < c.vectors; v++) ((vector *)(row + c.column))[v] += factor * slab->at[v];
+    if (c.vectors == 0)
+        store_vector(row + c.column, 0, c.width, last);
+    else
+        *(vector *)(row + c.column + c.width - LANES) = last;
 }
 
-// Its lanes add up to the dot product, once the slab's overlap has been cleared.
-static inline __attribute__((always_inline)) vector slab_products(const Slab *slab,
-                                                                  const real *row) {
-    vector sum = slab->last * load_vector(row, slab->last_at, slab->width);
-#pragma GCC unroll 8
-    for (int v = 0; v < SLAB_VECTORS; v++)
-        if (v * LANES < slab->last_at) sum += slab->at[v] * *(const vector *)(row + v * LANES);
-    return sum;
+// One row x, the rows table[ids[j]] that it meets, and a number for each of those.
+typedef struct {
+    real *x, *numbers;
+    fg_rows table;
+    const int64_t *ids;
+    int64_t count;
+} Meeting;
+
+enum { DOTS_AT_ONCE = 256 };
+
+// dots[j] += the sum of the lanes of vector j. Adding neighbours, again and again, does many at
+// once. It overwrites `vectors`.
+static inline void add_lanes_of_each(real *dots, real *vectors, int64_t count) {
+    real halved[DOTS_AT_ONCE * LANES / 2], *from = vectors, *to = halved;
+    for (int lanes = LANES / 2; lanes > 0; lanes /= 2) {
+#pragma omp simd simdlen(LANES)
+        for (int64_t i = 0; i < count * lanes; i++) to[i] = from[2 * i] + from[2 * i + 1];
+        real *spare = from;
+        from = to, to = spare;
+    }
+    put_row(dots, from, count, true);
 }
 
-// dots[j] = x . table[ids[j]]. Adding neighbours, again and again, sums many rows' lanes at once.
+// With the overlap cleared, the lanes of a row's products add up to its dot product.
+static inline __attribute__((always_inline)) void add_dots(const void *job, Columns c) {
+    const Meeting m = *(const Meeting *)job;
+    Slab own = load_slab(m.x, c);
+    if (c.vectors > 0) own.last *= 1 - ones_before(round_up(c.width, LANES) - c.width);
+    real products[DOTS_AT_ONCE * LANES];
+    for (int64_t first = 0; first < m.count; first += DOTS_AT_ONCE) {
+        int64_t some = smaller(DOTS_AT_ONCE, m.count - first);
+        for (int64_t j = 0; j < some; j++) {
+            const real *row = row_of(m.table, m.ids[first + j]);
+            vector sum = own.last * load_last(row, c);
+#pragma GCC unroll 8
+            for (int v = 0; v < c.vectors; v++)
+                sum += own.at[v] * ((const vector *)(row + c.column))[v];
+            ((vector *)products)[j] = sum;
+        }
+        add_lanes_of_each(m.numbers + first, products, some);
+    }
+}
+
+// dots[j] = x . table[ids[j]]
 static inline void dots_with_rows(real *dots, const real *x, fg_rows table, const int64_t *ids,
                                   int64_t count, int64_t width) {
-    enum { AT_ONCE = 256 };
-    real sums[AT_ONCE * LANES], halved[AT_ONCE * LANES / 2];
     zero_row(dots, count);
-    for (int64_t column = 0; column < width; column += SLAB_WIDTH) {
-        Slab own = load_slab(x + column, width - column);
-        own.last *= 1 - ones_before(round_up(own.last_at, LANES) - own.last_at);
-        for (int64_t first = 0; first < count; first += AT_ONCE) {
-            int64_t some = smaller(AT_ONCE, count - first);
-            for (int64_t j = 0; j < some; j++)
-                ((vector *)sums)[j] = slab_products(&own, row_of(table, ids[first + j]) + column);
-            real *from = sums, *to = halved;
-            for (int lanes = LANES / 2; lanes > 0; lanes /= 2) {
-#pragma omp simd simdlen(LANES)
-                for (int64_t i = 0; i < some * lanes; i++) to[i] = from[2 * i] + from[2 * i + 1];
-                real *spare = from;
-                from = to, to = spare;
-            }
-            put_row(dots + first, from, some, true);
-        }
-    }
+    for_each_slab(width, add_dots, &(Meeting){(real *)x, dots, table, ids, count});
 }
 
-// y += the sum of weights[j] * table[ids[j]], from the last, which is the likeliest to be in cache.
+// From the last row, which is the likeliest to be in cache.
+static inline __attribute__((always_inline)) void add_rows(const void *job, Columns c) {
+    const Meeting m = *(const Meeting *)job;
+    Slab sum = {0};
+    for (int64_t j = m.count - 1; j >= 0; j--)
+        add_to_slab(&sum, m.numbers[j], row_of(m.table, m.ids[j]), c);
+    add_slab(m.x, 1, &sum, c);
+}
+
+// y += the sum of weights[j] * table[ids[j]]
 static inline void add_weighted_rows(real *y, const real *weights, fg_rows table,
                                      const int64_t *ids, int64_t count, int64_t width) {
-    for (int64_t column = 0; column < width; column += SLAB_WIDTH) {
-        Slab sum = zero_slab(width - column);
-        for (int64_t j = count - 1; j >= 0; j--)
-            add_to_slab(&sum, weights[j], row_of(table, ids[j]) + column);
-        add_slab(y + column, 1, &sum);
-    }
+    for_each_slab(width, add_rows, &(Meeting){y, (real *)weights, table, ids, count});
+}
+
+static inline __attribute__((always_inline)) void spread_row(const void *job, Columns c) {
+    const Meeting m = *(const Meeting *)job;
+    Slab own = load_slab(m.x, c);
+    for (int64_t j = 0; j < m.count; j++)
+        add_slab(row_of(m.table, m.ids[j]), m.numbers[j], &own, c);
+}
+
+// table[ids[j]] += weights[j] * x
+static inline void add_to_rows(const real *x, const real *weights, fg_rows table,
+                               const int64_t *ids, int64_t count, int64_t width) {
+    for_each_slab(width, spread_row, &(Meeting){(real *)x, (real *)weights, table, ids, count});
 }
 
 #endif
