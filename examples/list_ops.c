@@ -14,11 +14,14 @@ static void separate(const char *title, int index) {
         printf(", ");
 }
 
-static void print_ports(const char *title, const fg_port *ports, int capacity) {
+static void print_ports(const fg_op *op, const char *title, const fg_port *ports, int capacity) {
     for (int i = 0; i < capacity && ports[i].name; i++) {
         separate(title, i);
         printf("`%s%s [%s]`%s", ports[i].name, ports[i].optional ? "?" : "", ports[i].shape,
                ROLES[ports[i].role]);
+        if (ports[i].when.shape)
+            printf(" (`[%s]` with `%s`)", ports[i].when.shape,
+                   op->options[ports[i].when.option].name);
     }
 }
 
@@ -34,8 +37,8 @@ static void print_option(fg_option option) {
 
 static void print_op(const fg_op *op) {
     printf("## %s\n", op->name);
-    print_ports("Inputs", op->inputs, FG_MAX_INPUTS);
-    print_ports("Outputs", op->outputs, FG_MAX_OUTPUTS);
+    print_ports(op, "Inputs", op->inputs, FG_MAX_INPUTS);
+    print_ports(op, "Outputs", op->outputs, FG_MAX_OUTPUTS);
     for (int i = 0; i < FG_MAX_OPTIONS && op->options[i].name; i++) {
         separate("Options", i);
         print_option(op->options[i]);

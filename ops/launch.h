@@ -16,6 +16,10 @@
 void fgi_launch(fg_node *node, fg_dtype dtype, const Kernel *kernel, const void *arguments,
                 size_t size);
 
+static inline bool is_set(const fg_node *node, int flag) {
+    return fg_node_option(node, flag) != 0;
+}
+
 bool fgi_on_cpu(const fg_node *node);
 
 // Whether the hopper* kernels may run: on that GPU, and in bf16 or f16.

@@ -26,8 +26,9 @@ static void append(PyObject **list, PyObject *item) {
 static PyObject *describe_ports(const fg_port *ports, int capacity) {
     PyObject *list = PyList_New(0);
     for (const fg_port *port = ports; port < ports + capacity && port->name; port++)
-        append(&list, Py_BuildValue("ssiii", port->name, port->shape, (int)port->role,
-                                    port->optional, port->saved));
+        append(&list,
+               Py_BuildValue("ssiii(iz)", port->name, port->shape, (int)port->role, port->optional,
+                             port->saved, port->when.option, port->when.shape));
     return list;
 }
 

@@ -3,7 +3,7 @@ pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 # FOLDER/NAME.c defines FOLDER_NAME_tests(). GPU suites have tests that run on CUDA as well.
 set(gpu_suites
   runtime/compare runtime/graph runtime/interop runtime/memory runtime/parameters runtime/profile
-  runtime/tape runtime/tensor ops/delta ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random
+  runtime/tape runtime/tensor ops/delta ops/delta_options ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random
   ops/dqkwg ops/softmax ops/swiglu ops/small ops/hard_inputs ops/primitives ops/strided ops/reference
   runtime/device ops/attention train/loop/loss_scaler
   models/layers models/repeats train/loop/optimizer train/loop/trainer train/run/run train/serve/recommend

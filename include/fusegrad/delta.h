@@ -10,18 +10,37 @@ extern "C" {
 
 // In shapes, "..." is B sequences of T tokens, [B, T]; or with cu_seqlens, one list of tokens, [T]
 // or [1, T]. There are H key heads of size K, and G value heads of size V; H divides G, and K and V
-// are at most 512. Gates and states are of the wide type, and beta may be.
+// are at most 512. States are of the wide type, and g and beta may be.
+
+// What the op does to g and beta before it uses them. By default, nothing.
+typedef struct {
+    bool use_gate;         // the log of the decay is -exp(a_log) * softplus(g + dt_bias)
+    fg_tensor a_log;       // [G], wide, optional
+    fg_tensor dt_bias;     // [G], or for KDA [G, K]; wide, optional
+    double lower_bound;    // if below 0, it is lower_bound * sigmoid(exp(a_log) * (g + dt_bias))
+    bool use_beta_sigmoid; // the step size is sigmoid(beta)
+    bool allow_neg_eigval; // or twice that
+} fg_delta_gates;
+
 typedef struct {
     fg_tensor cu_seqlens;    // i64 [N + 1], optional; rows after the last are spare, and get zeros
     fg_tensor initial_state; // [N, G, K, V], optional
     double scale;            // of q; default 1 / sqrt(K)
     bool use_qk_l2norm;
     bool output_final_state;
+    fg_delta_gates gates;
+    bool state_v_first;              // all states are [V, K]
+    bool output_intermediate_states; // in a call that needs no gradients
+    int chunk_size;                  // the tokens between those: 32, or 64, the default
 } fg_delta_options;
 
 typedef struct {
     fg_tensor o;           // [..., G, V]
     fg_tensor final_state; // [N, G, K, V], or absent
+
+    // [B, chunks, G, K, V] in q's type, or absent: the state before each chunk. With cu_seqlens, B
+    // is 1, and all the sequences' chunks are followed by zeros.
+    fg_tensor intermediate_states;
 } fg_delta_outputs;
 
 // q, k [..., H, K], v [..., G, V], beta [..., G]. g [..., G] is the log of the decay, so at most 0.
@@ -38,6 +57,8 @@ typedef struct {
     fg_tensor cu_seqlens;
     double scale;
     bool use_qk_l2norm;
+    fg_delta_gates gates;
+    bool state_v_first;
 } fg_decode_options;
 
 // Either rule, by the shape of g, a token at a time and without gradients. Each sequence starts
@@ -65,8 +86,8 @@ typedef struct {
 // It has no backward, so no gradient flows through its outputs.
 fg_dqkwg_outputs fg_kda_bwd_dqkwg(fg_dqkwg_inputs inputs);
 
-// The learned gate of both: -exp(a_log) * softplus(x + dt_bias), for x [..., G, K], a_log [G] and
-// dt_bias [G, K]. All but x are wide. K is 1 for the gated delta rule.
+// The gate of `use_gate` as an op of its own: -exp(a_log) * softplus(x + dt_bias), for x [..., G,
+// K], a_log [G] and dt_bias [G, K]. All but x are wide. K is 1 for the gated delta rule.
 fg_tensor fg_log_decay(fg_tensor x, fg_tensor a_log, fg_tensor dt_bias);
 
 #ifdef __cplusplus

@@ -37,6 +37,10 @@ typedef struct {
     bool dense;       // kernels get this input, and its gradient, without gaps between its rows
     bool updated;     // the op writes to this input in place
     const char *rule; // for an index: what its values must obey, quoted when one does not
+    struct {
+        int option;
+        const char *shape;
+    } when; // the pattern in a call that sets this flag, if that has another
 } fg_port;
 
 typedef enum {
@@ -178,6 +182,9 @@ fg_rows fg_scratch(fg_node *node, fg_dtype dtype, int64_t rows, int64_t width);
 // Asking for a slot that forward did not keep, or kept in another size or dtype, is an error. Slots
 // count from 0, and there are FG_MAX_KEPT.
 fg_rows fg_kept(fg_node *node, int slot, fg_dtype dtype, int64_t rows, int64_t width);
+
+// In backward: frees a slot that no later kernel reads, so that a gradient may take its memory.
+void fg_release_kept(fg_node *node, int slot);
 
 // The node's own random numbers, the same in backward as in forward.
 fg_draw fg_node_draw(fg_node *node);

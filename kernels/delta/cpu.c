@@ -47,7 +47,7 @@ static void forward_chunk(const DeltaCpuArgs *a, Task t, Panel h) {
     prefetch(v, length, width);
     multiply(o, as_is(readers), h, 2 * length, width, key_dim, false);
     for (int64_t i = 0; i < length; i++) add_scaled(line(e, i), -1, line(v, i), width);
-    substitute(e, as_is(m), u, part_of(&t, a->call.given.beta, 1), length, width);
+    substitute(e, as_is(m), u, t.beta, length, width);
     multiply(o, as_is(p), u, length, width, length, true);
     unpack(part_of(&t, a->call.o, width), o, length, width, false);
     if (a->h) {
@@ -73,18 +73,20 @@ static void through_values(const DeltaCpuArgs *a, Task t, Panel arriving, Panel 
     multiply(du, as_is(k_out), dh, length, width, t.sizes->key_dim, false);
     multiply(du, across(part_of(&t, a->p, SIZE)), arriving, length, width, length, true);
     substitute(upside_down(&t, du), (Factor){m.data + length - 1, -1, m.stride},
-               upside_down(&t, de), upside_down(&t, part_of(&t, a->call.given.beta, 1)), length,
-               width);
+               upside_down(&t, de), upside_down(&t, t.beta), length, width);
     fg_rows dv = a->call.gradients.v, d_beta = a->call.gradients.beta;
     for (int64_t i = 0; dv.data && i < length; i++)
         put_scaled(line(part_of(&t, dv, width), i), -1, line(de, i), width, dv.add);
-    for (int64_t i = 0; d_beta.data && i < length; i++)
-        put(line(part_of(&t, d_beta, 1), i), -dot(line(du, i), line(e, i), width), d_beta.add);
+    for (int64_t i = 0; d_beta.data && i < length; i++) {
+        real slope = step_size_slope(a->call.given.beta_limit, t.beta.data[i]);
+        put(line(part_of(&t, d_beta, 1), i), -slope * dot(line(du, i), line(e, i), width),
+            d_beta.add);
+    }
 }
 
 static void through_keys(const DeltaCpuArgs *a, Task t, Panel arriving, Panel e, Panel dh) {
     int64_t length = t.length, width = t.sizes->value_dim;
-    Panel u = scaled_rows(&t, e, -1, part_of(&t, a->call.given.beta, 1));
+    Panel u = scaled_rows(&t, e, -1, t.beta);
     Panel u_across = packed_across(&t, u, length, width);
     Panel d_scores = new_panel(&t, 2 * length, SIZE);
     multiply(d_scores, as_is(arriving), u_across, 2 * length, length, width, false);
@@ -108,22 +110,28 @@ static void backward_chunk(const DeltaCpuArgs *a, Task t, Panel dh) {
     advance(&t, dh, readers, arriving, 2 * t.length);
 }
 
+// If the state before chunk i of sequence n is one of the intermediate states.
+static void output_state(const DeltaCpuArgs *a, int64_t n, int64_t i, int64_t head, Panel state) {
+    const DeltaSizes *s = &a->call.sizes;
+    if (!a->output_states || i * SIZE % a->outputs.size != 0) return;
+    int64_t index = a->outputs.first[n] + i * SIZE / a->outputs.size;
+    if (index < a->outputs.capacity)
+        store_state(s, (real *)a->output_states + state_offset(s, index, 0), head, state, false);
+}
+
 static void scan(const DeltaCpuArgs *a, int64_t n, int64_t head, bool backward) {
     const DeltaSizes *s = &a->call.sizes;
-    int64_t place = state_offset(s, 0, head), width = s->value_dim;
     int64_t first = s->chunking.first[n], count = s->chunking.first[n + 1] - first;
     real *space = row_of(a->space, omp_get_thread_num());
-    Panel state = take_zeros(&space, s->key_dim, width);
-    if (a->call.start.data)
-        pack(state, (Factor){row_of(a->call.start, n) + place, width, 1}, s->key_dim, width);
+    Panel state = take_zeros(&space, s->key_dim, s->value_dim);
+    if (a->call.start.data) load_state(s, state, row_of(a->call.start, n), head);
     for (int64_t i = 0; i < count; i++) {
         Task t = task_at(s, first + (backward ? count - 1 - i : i), head, space);
+        output_state(a, n, i, head, state);
         load_chunk(&a->call, &t);
         (backward ? backward_chunk : forward_chunk)(a, t, state);
     }
-    if (a->call.end.data)
-        unpack((Panel){row_of(a->call.end, n) + place, width}, state, s->key_dim, width,
-               a->call.end.add);
+    if (a->call.end.data) store_state(s, row_of(a->call.end, n), head, state, a->call.end.add);
 }
 
 // Value heads that share a key head add to one gradient, so one thread takes them all.
@@ -144,6 +152,10 @@ static void scan_all(const DeltaCpuArgs *a, const fg_queue *queue, bool backward
 static void forward(const DeltaCpuArgs *a, fg_queue *queue) {
     const DeltaSizes *s = &a->call.sizes;
     scan_all(a, queue, false);
+    int64_t width = state_offset(s, 1, 0);
+    if (a->output_states)
+        zero_rows((fg_rows){a->output_states, width}, a->outputs.first[s->chunking.sequences],
+                  a->outputs.capacity, width);
     zero_rows(a->call.o, used_rows(&s->chunking), s->chunking.rows, s->value_heads * s->value_dim);
 }
 

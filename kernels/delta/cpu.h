@@ -26,6 +26,8 @@ typedef struct {
     fg_rows space;   // a row of delta_space() for each thread
     fg_rows p, m, e; // kept for backward, as is h; absent if there will be none
     void *h;
+    Chunking outputs;    // of the intermediate states; a multiple of the size of the call's chunks
+    void *output_states; // optional
 } DeltaCpuArgs;
 
 KERNEL(delta_cpu_forward, DeltaCpuArgs);

@@ -12,6 +12,7 @@ typedef struct {
     int64_t number, start, length, head;
     real *free_space;
     Panel q, k;                         // stacked; q is scaled
+    Panel beta;                         // the step sizes, as a column
     Panel step, since_start, until_end; // for each channel: exp(g), exp(G), exp(G_end - G)
 } Task;
 

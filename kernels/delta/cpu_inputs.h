@@ -3,6 +3,7 @@
 #define KERNELS_DELTA_CPU_INPUTS_H
 
 #include "cpu_chunk.h"
+#include "gate_formula.h"
 
 static real unit_factor(const DeltaCall *a, const real *x) {
     return a->normalise ? (real)(1 / sqrt(dot(x, x, a->sizes.key_dim) + DELTA_L2_EPS)) : 1;
@@ -58,6 +59,13 @@ static void load_decays(Task *t, fg_rows given) {
     }
 }
 
+static Panel load_beta(const DeltaInputs *given, Task *t) {
+    Panel beta = {new_panel(t, 1, t->length).data, 1};
+    for (int64_t i = 0; i < t->length; i++)
+        beta.data[i] = step_size(given->beta_limit, *line(part_of(t, given->beta, 1), i));
+    return beta;
+}
+
 static void load_chunk(const DeltaCall *a, Task *t) {
     const DeltaSizes *s = &a->sizes;
     prefetch(key_part_of(t, a->given.q), t->length, s->key_dim);
@@ -66,6 +74,7 @@ static void load_chunk(const DeltaCall *a, Task *t) {
     prefetch(part_of(t, a->o, s->value_dim), t->length, s->value_dim);
     t->q = load_keys(a, t, a->given.q, (real)a->sizes.scale);
     t->k = load_keys(a, t, a->given.k, 1);
+    t->beta = load_beta(&a->given, t);
     load_decays(t, a->given.g);
 }
 
@@ -90,6 +99,19 @@ static void store_gate_gradient(const Task *t, Panel dg, fg_rows to) {
         put_row(line(part_of(t, to, gate_dim), i), gate_dim == 1 ? &sum : line(dg, i), gate_dim,
                 to.add);
     }
+}
+
+// `states` is one row, of all heads.
+static void load_state(const DeltaSizes *s, Panel to, const real *states, int64_t head) {
+    Factor from = {states + state_offset(s, 0, head), s->v_first ? s->key_dim : s->value_dim, 1};
+    pack(to, s->v_first ? transposed(from) : from, s->key_dim, s->value_dim);
+}
+
+static void store_state(const DeltaSizes *s, real *states, int64_t head, Panel from, bool add) {
+    real *to = states + state_offset(s, 0, head);
+    if (!s->v_first) unpack((Panel){to, s->value_dim}, from, s->key_dim, s->value_dim, add);
+    for (int64_t value = 0; s->v_first && value < s->value_dim; value++)
+        for (int64_t c = 0; c < s->key_dim; c++) put(to++, line(from, c)[value], add);
 }
 
 #endif

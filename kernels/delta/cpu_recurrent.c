@@ -1,6 +1,5 @@
-// A thread takes one value head of one sequence, and makes two passes over its state for each
-// token.
-#include "kernels/common/cpu/real.h"
+// A thread takes one value head of one sequence, whose state stays in its cache for all tokens.
+#include "gate_formula.h"
 #include "recurrent.h"
 
 // What normalises q or k (6.24), or 1.
@@ -8,22 +7,47 @@ static real unit_of(const DeltaCall *c, const real *x) {
     return c->normalise ? (real)(1 / sqrt(dot(x, x, c->sizes.key_dim) + DELTA_L2_EPS)) : 1;
 }
 
-static void step(const DeltaCall *c, int64_t token, int64_t head, real *h) {
+// One token of one head. q and k have their factors in them.
+typedef struct {
+    real q[DELTA_MAX_HEAD], k[DELTA_MAX_HEAD], decay[DELTA_MAX_HEAD], beta;
+    const real *v;
+    real *o;
+} Token;
+
+static void load_token(Token *t, const DeltaCall *c, int64_t row, int64_t head) {
     const DeltaSizes *s = &c->sizes;
-    int64_t key = key_head_of(s, head) * s->key_dim, width = s->value_dim;
-    const real *q = row_of(c->given.q, token) + key, *k = row_of(c->given.k, token) + key;
-    const real *g = row_of(c->given.g, token) + head * s->gate_dim;
-    real *o = row_of(c->o, token) + head * width, u[DELTA_MAX_HEAD];
-    real q_unit = unit_of(c, q) * (real)s->scale, k_unit = unit_of(c, k);
-    put_row(u, row_of(c->given.v, token) + head * width, width, false);
-    for (int64_t i = 0; i < s->key_dim; i++) {
-        scale_row(h + i * width, (real)exp(g[s->gate_dim > 1 ? i : 0]), width);
-        put_scaled(u, -k_unit * k[i], h + i * width, width, true);
+    int64_t key = key_head_of(s, head) * s->key_dim;
+    const real *q = row_of(c->given.q, row) + key, *k = row_of(c->given.k, row) + key;
+    const real *g = row_of(c->given.g, row) + head * s->gate_dim;
+    put_scaled(t->q, unit_of(c, q) * (real)s->scale, q, s->key_dim, false);
+    put_scaled(t->k, unit_of(c, k), k, s->key_dim, false);
+    for (int64_t i = 0; i < s->key_dim; i++)
+        t->decay[i] = i < s->gate_dim ? (real)exp(g[i]) : t->decay[0];
+    t->beta = step_size(c->given.beta_limit, row_of(c->given.beta, row)[head]);
+    t->v = row_of(c->given.v, row) + head * s->value_dim;
+    t->o = row_of(c->o, row) + head * s->value_dim;
+}
+
+static void step_k_first(const Token *t, real *h, int64_t keys, int64_t values) {
+    real u[DELTA_MAX_HEAD];
+    put_row(u, t->v, values, false);
+    for (int64_t i = 0; i < keys; i++) {
+        scale_row(h + i * values, t->decay[i], values);
+        add_scaled(u, -t->k[i], h + i * values, values);
     }
-    scale_row(u, row_of(c->given.beta, token)[head], width);
-    for (int64_t i = 0; i < s->key_dim; i++) {
-        put_scaled(h + i * width, k_unit * k[i], u, width, true);
-        put_scaled(o, q_unit * q[i], h + i * width, width, i > 0);
+    scale_row(u, t->beta, values);
+    for (int64_t i = 0; i < keys; i++) {
+        add_scaled(h + i * values, t->k[i], u, values);
+        put_scaled(t->o, t->q[i], h + i * values, values, i > 0);
+    }
+}
+
+static void step_v_first(const Token *t, real *h, int64_t keys, int64_t values) {
+    for (int64_t j = 0; j < values; j++, h += keys) {
+#pragma omp simd
+        for (int64_t i = 0; i < keys; i++) h[i] *= t->decay[i];
+        add_scaled(h, t->beta * (t->v[j] - dot(t->k, h, keys)), t->k, keys);
+        t->o[j] = dot(t->q, h, keys);
     }
 }
 
@@ -37,7 +61,12 @@ static void run_head(const DeltaRecurrentArgs *a, int64_t n, int64_t head, real 
     else
         memmove(h, row_of(c->start, slot) + head * size, (size_t)size * sizeof *h);
     Chunk whole = whole_sequence(&c->sizes.chunking, n);
-    for (int64_t t = 0; t < whole.length; t++) step(c, whole.start + t, head, h);
+    Token token;
+    for (int64_t t = 0; t < whole.length; t++) {
+        load_token(&token, c, whole.start + t, head);
+        (c->sizes.v_first ? step_v_first : step_k_first)(&token, h, c->sizes.key_dim,
+                                                         c->sizes.value_dim);
+    }
 }
 
 static void recurrent(const DeltaRecurrentArgs *a, fg_queue *queue) {

@@ -4,7 +4,7 @@
 #ifndef KERNELS_DELTA_CUDA_CUH
 #define KERNELS_DELTA_CUDA_CUH
 
-#include "cuda_beta.cuh"
+#include "cuda_gates.cuh"
 #include "kernels/common/cuda/tile.cuh"
 
 namespace {

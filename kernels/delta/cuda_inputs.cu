@@ -1,5 +1,5 @@
 // The first stage and the last: normalising q and k, summing the gates, and their gradients.
-#include "cuda_beta.cuh"
+#include "cuda_gates.cuh"
 
 namespace {
 
@@ -91,7 +91,7 @@ __global__ void inputs_backward_kernel(const __grid_constant__ DeltaArgs a) {
     gather_heads(a, a.given.k, a.dk, a.gradients.k);
     gather_gates(s, a.dg, a.gradients.g);
     zero_spare_rows(s.chunking, a.gradients.v, s.value_heads * s.value_dim);
-    zero_spare_d_beta(s, a.gradients);
+    zero_spare_either(s.chunking, a.gradients.beta, a.given.wide_beta, s.value_heads);
 }
 
 void inputs_backward(const DeltaArgs &a, fg_queue *queue) {

@@ -1,5 +1,4 @@
-#include "kernels/common/cuda/real.cuh"
-#include "log_decay.h"
+#include "cuda_gates.cuh"
 
 namespace {
 
@@ -8,12 +7,13 @@ __global__ void decay_kernel(DecayArgs a) {
     int64_t width = a.heads * a.channels;
     for_each_element(a.rows, width, [&](int64_t row, int64_t i) {
         int64_t head = i / a.channels;
-        float rate = -expf(floats(a.a_log)[head]), x = get(a.x, row, i) + floats(a.dt_bias)[i];
-        if (!BACKWARD) return put<float>(a.g, row, i, rate * softplus(x));
-        float d_softplus = get<float>(a.g, row, i) * rate;
-        floats(a.bias_terms)[row * width + i] = d_softplus * sigmoid(x);
-        floats(a.a_terms)[row * width + i % a.channels * a.heads + head] = d_softplus * softplus(x);
-        if (a.dx.data) put(a.dx, row, i, d_softplus * sigmoid(x));
+        Activation f = activation_of(a.gate, head);
+        float z = get_either(a.x, a.gate.wide, row, i) + bias_of(a.gate, i);
+        if (!BACKWARD) return put<float>(a.g, row, i, activate(f, z));
+        GateTerms terms = activate_backward(f, z, get<float>(a.g, row, i));
+        floats(a.bias_terms)[row * width + i] = terms.dz;
+        floats(a.a_terms)[row * width + i % a.channels * a.heads + head] = terms.d_a_log;
+        if (a.dx.data) put_either(a.dx, a.gate.wide, row, i, terms.dz);
     });
 }
 

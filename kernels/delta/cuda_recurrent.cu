@@ -1,6 +1,6 @@
 // A block keeps 64 columns of one state in registers: a thread has four of them, in eight rows.
 // With d the decayed state, o = q d + (q . k) u, so one sum over the rows serves a whole token.
-#include "cuda_beta.cuh"
+#include "cuda_gates.cuh"
 #include "recurrent.h"
 
 namespace {
@@ -10,7 +10,8 @@ constexpr int MAX_THREADS = DELTA_RECURRENT_MAX_KEY / ROWS * ACROSS;
 
 // A thread's part of a state. It may lie past the edges, and is then zeros.
 struct Part {
-    int head, row, column, value; // `value` counts the columns of all heads
+    int head, row, column;
+    int key, gate, value; // its first column in a token's q and k, in g, and in v
     bool has_rows, has_columns;
     int64_t sequence;
     float h[ROWS][COLUMNS];
@@ -21,18 +22,30 @@ struct Part {
         sequence = blockIdx.x / strips / heads;
         row = threadIdx.x / ACROSS * ROWS;
         column = blockIdx.x % strips * STRIP + threadIdx.x % ACROSS * COLUMNS;
+        key = head / (heads / unsigned(s.heads)) * int(s.key_dim) + row;
+        gate = s.gate_dim > 1 ? head * int(s.key_dim) + row : head;
         value = head * int(s.value_dim) + column;
         has_rows = row < s.key_dim, has_columns = column < s.value_dim;
     }
 
-    // Calls visit(a row in registers, the same in a matrix of states) for the rows that both have.
-    template <class Visit>
-    __device__ void for_each_row(const DeltaSizes &s, fg_rows states, int64_t slot, Visit visit) {
+    // Calls visit(four entries in registers, the same in a matrix of states), for all that both
+    // have.
+    template <bool V_FIRST, class Visit>
+    __device__ void for_each_quad(const DeltaSizes &s, fg_rows states, int64_t slot, Visit visit) {
         if (!states.data || slot < 0 || !has_rows || !has_columns) return;
-        int width = s.value_dim;
-        float *first = row_of<float>(states, slot) + (head * s.key_dim + row) * width + column;
+        int keys = s.key_dim, values = s.value_dim;
+        float *first = row_of<float>(states, slot) + head * keys * values +
+                       (V_FIRST ? column * keys + row : row * values + column);
 #pragma unroll
-        for (int i = 0; i < ROWS; i++) visit(h[i], *reinterpret_cast<float4 *>(first + i * width));
+        for (int n = 0; n < ROWS; n++) {
+            int c = n / 2, i = n % 2 * 4;
+            float *at = first + (V_FIRST ? c * keys + i : n * values);
+            float4 &stored = *reinterpret_cast<float4 *>(at);
+            if (V_FIRST)
+                visit(h[i][c], h[i + 1][c], h[i + 2][c], h[i + 3][c], stored);
+            else
+                visit(h[n][0], h[n][1], h[n][2], h[n][3], stored);
+        }
     }
 };
 
@@ -64,46 +77,67 @@ __device__ RowSums sum_over_rows(RowSums own) {
     return total;
 }
 
-// A thread's rows of one head of q, k or g, as they lie in memory.
-template <class T>
-struct alignas(16) Channels {
-    T at[ROWS];
+// Numbers that were given in one of two types. The other part stays zero, so adding the two needs
+// no branch, and nothing waits for the load until then.
+template <int COUNT>
+struct Either {
+    Neighbours<float, COUNT> wide = {};
+    Neighbours<real, COUNT> narrow = {};
 
+    __device__ void load(fg_rows from, bool is_wide, int64_t row, int column) {
+        if (is_wide) wide = neighbours_at<float, COUNT>(from, row, column);
+        if (!is_wide) narrow = neighbours_at<real, COUNT>(from, row, column);
+    }
     __device__ float operator[](int i) const {
-        return float(at[i]);
+        return wide[i] + narrow[i];
     }
 };
 
-// What a thread needs of one token. Nothing here waits for a load, so all are in flight at once.
+// What a thread needs of one token, with all its loads in flight at once.
+template <int GATES>
 struct Token {
-    Channels<real> q = {}, k = {};
-    Channels<float> g = {};
+    Neighbours<real, ROWS> q = {}, k = {};
+    Either<GATES> g;
+    Either<1> beta;
     real v[COLUMNS] = {};
-    float beta;
 
-    __device__ Token(const DeltaCall &call, const Part &part, int64_t row, bool gate_per_channel) {
-        const DeltaSizes &s = call.sizes;
-        int key = part.head / (int(s.value_heads) / int(s.heads)) * int(s.key_dim) + part.row;
-        const float *gates = row_of<float>(call.given.g, row) + part.head * int(s.gate_dim);
+    __device__ Token(const DeltaCall &call, const Part &part, int64_t row) {
+        const DeltaInputs &given = call.given;
         if (part.has_rows) {
-            q = *reinterpret_cast<const Channels<real> *>(row_of(call.given.q, row) + key);
-            k = *reinterpret_cast<const Channels<real> *>(row_of(call.given.k, row) + key);
-            if (gate_per_channel) g = *reinterpret_cast<const Channels<float> *>(gates + part.row);
+            q = neighbours_at<real, ROWS>(given.q, row, part.key);
+            k = neighbours_at<real, ROWS>(given.k, row, part.key);
+            g.load(given.g, given.gate.wide, row, part.gate);
         }
-        if (!gate_per_channel) g.at[0] = *gates;
 #pragma unroll
         for (int c = 0; c < COLUMNS; c++)
-            if (part.has_columns) v[c] = row_of(call.given.v, row)[part.value + c];
-        beta = get_beta(call.given, {row, 1}, 0, part.head);
+            if (part.has_columns) v[c] = row_of(given.v, row)[part.value + c];
+        beta.load(given.beta, given.wide_beta, row, part.head);
     }
 };
 
-template <bool CHANNELS>
-__device__ RowSums decay_and_read(Part &part, const Token &t) {
+template <int GATES>
+__device__ void find_decays(float (&decays)[GATES], Gate gate, const Part &part,
+                            const Token<GATES> &t) {
+#pragma unroll
+    for (int i = 0; i < GATES; i++) decays[i] = t.g[i];
+    if (gate.raw && part.has_rows) {
+        Activation f = activation_of(gate, part.head);
+#pragma unroll
+        for (int i = 0; i < GATES; i++)
+            decays[i] = activate(f, decays[i] + bias_of(gate, part.gate + i));
+    }
+#pragma unroll
+    for (float &decay : decays) decay = expf(decay);
+}
+
+template <int GATES>
+__device__ RowSums decay_and_read(Part &part, Gate gate, const Token<GATES> &t) {
     RowSums sums = {};
+    float decays[GATES];
+    find_decays(decays, gate, part, t);
 #pragma unroll
     for (int i = 0; i < ROWS; i++) {
-        float decay = expf(t.g[CHANNELS ? i : 0]), q = t.q[i], k = t.k[i];
+        float decay = decays[i % GATES], q = t.q[i], k = t.k[i];
         sums.qq += q * q, sums.kk += k * k, sums.qk += q * k;
 #pragma unroll
         for (int c = 0; c < COLUMNS; c++) {
@@ -114,16 +148,17 @@ __device__ RowSums decay_and_read(Part &part, const Token &t) {
     return sums;
 }
 
-template <bool CHANNELS>
+template <int GATES>
 __device__ void step(Part &part, const DeltaCall &call, int64_t row) {
-    Token t(call, part, row, CHANNELS);
-    RowSums sums = sum_over_rows(decay_and_read<CHANNELS>(part, t));
+    Token<GATES> t(call, part, row);
+    RowSums sums = sum_over_rows(decay_and_read(part, call.given.gate, t));
+    float beta = step_size(call.given.beta_limit, t.beta[0]);
     auto unit = [&](float squares) {
         return call.normalise ? rsqrtf(squares + float(DELTA_L2_EPS)) : 1;
     };
 #pragma unroll
     for (int c = 0; c < COLUMNS; c++) {
-        float u = unit(sums.kk) * t.beta * (float(t.v[c]) - unit(sums.kk) * sums.recalled[c]);
+        float u = unit(sums.kk) * beta * (float(t.v[c]) - unit(sums.kk) * sums.recalled[c]);
         float o = float(call.sizes.scale) * unit(sums.qq) * (sums.read[c] + sums.qk * u);
         if (part.row == 0 && part.has_columns) row_of(call.o, row)[part.value + c] = o;
 #pragma unroll
@@ -131,7 +166,8 @@ __device__ void step(Part &part, const DeltaCall &call, int64_t row) {
     }
 }
 
-template <bool CHANNELS>
+// A thread has one gate, or one for each of its rows.
+template <int GATES, bool V_FIRST>
 __global__ void __launch_bounds__(MAX_THREADS)
     recurrent_kernel(const __grid_constant__ DeltaRecurrentArgs a) {
     const DeltaSizes &s = a.call.sizes;
@@ -141,13 +177,15 @@ __global__ void __launch_bounds__(MAX_THREADS)
         if (part.head == 0) check_distinct(&a, part.sequence, threadIdx.x, blockDim.x);
         Chunk whole = whole_sequence(&s.chunking, part.sequence);
         memset(part.h, 0, sizeof part.h);
-        part.for_each_row(s, a.call.start, slot, [](float *h, float4 x) {
-            h[0] = x.x, h[1] = x.y, h[2] = x.z, h[3] = x.w;
-        });
-        for (int t = 0; t < whole.length; t++) step<CHANNELS>(part, a.call, whole.start + t);
-        part.for_each_row(s, a.call.end, slot, [](const float *h, float4 &x) {
-            x = {h[0], h[1], h[2], h[3]};
-        });
+        part.for_each_quad<V_FIRST>(s, a.call.start, slot,
+                                    [](float &x, float &y, float &z, float &w, float4 stored) {
+                                        x = stored.x, y = stored.y, z = stored.z, w = stored.w;
+                                    });
+        for (int t = 0; t < whole.length; t++) step<GATES>(part, a.call, whole.start + t);
+        part.for_each_quad<V_FIRST>(s, a.call.end, slot,
+                                    [](float x, float y, float z, float w, float4 &stored) {
+                                        stored = {x, y, z, w};
+                                    });
     }
     zero_spare_rows(s.chunking, a.call.o, s.value_heads * s.value_dim);
 }
@@ -157,7 +195,9 @@ void recurrent(const DeltaRecurrentArgs &a, fg_queue *queue) {
     unsigned blocks =
         larger(s.chunking.sequences * s.value_heads * divide_up(s.value_dim, STRIP), 1);
     unsigned threads = round_up(divide_up(s.key_dim, ROWS) * ACROSS, WARP);
-    auto kernel = s.gate_dim > 1 ? recurrent_kernel<true> : recurrent_kernel<false>;
+    auto k_first = s.gate_dim > 1 ? recurrent_kernel<ROWS, false> : recurrent_kernel<1, false>;
+    auto v_first = s.gate_dim > 1 ? recurrent_kernel<ROWS, true> : recurrent_kernel<1, true>;
+    auto kernel = s.v_first ? v_first : k_first;
     kernel<<<blocks, threads, 0, stream_of(queue)>>>(a);
 }
 

@@ -148,7 +148,8 @@ __global__ void __launch_bounds__(THREADS)
     d_beta.sum_lanes();
 #pragma unroll
     for (int e = 0; e <= 2 && lane() % 4 == 0; e += 2)
-        put_d_beta(a.gradients, task.chunk, warp_row() + Sums::row(e), task.head, d_beta.of(e));
+        put_d_beta(a.given, a.gradients.beta, task.chunk, warp_row() + Sums::row(e), task.head,
+                   beta.of(e), d_beta.of(e));
 }
 
 void solve_backward(const DeltaArgs &a, fg_queue *queue) {

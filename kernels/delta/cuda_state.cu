@@ -61,14 +61,14 @@ __global__ void __launch_bounds__(THREADS) scan_kernel(const __grid_constant__ D
     const DeltaSizes &s = a.sizes;
     int strips = divide_up(s.value_dim, STRIP), column = blockIdx.x % strips * STRIP;
     int64_t head = blockIdx.x / strips % s.value_heads, n = blockIdx.x / strips / s.value_heads;
-    auto slab_of = [&](fg_rows states, int slab) {
-        Part<float> whole = {row_of<float>(states, n) + state_offset(&s, 0, head), s.value_dim,
-                             states.data ? int(s.key_dim) : 0, int(s.value_dim), states.add};
-        return whole.from(slab * SIDE, column);
+    auto column_of = [&](int slab, int r, int c) {
+        return state_column(&s, head, slab * SIDE + r, column + c);
     };
     for (int slab = 0; slab < key_slabs(s); slab++)
         for_each_entry<STRIP>([&](int r, int c, int e) {
-            shared.running[slab][e][threadIdx.x] = slab_of(a.start, slab)(r, c);
+            int64_t at = column_of(slab, r, c);
+            shared.running[slab][e][threadIdx.x] =
+                a.start.data && at >= 0 ? get<float>(a.start, n, at) : 0;
         });
     int64_t first = s.chunking.first[n], count = s.chunking.first[n + 1] - first;
     for (int64_t i = 0; i < count; i++) {
@@ -78,7 +78,9 @@ __global__ void __launch_bounds__(THREADS) scan_kernel(const __grid_constant__ D
     }
     for (int slab = 0; slab < key_slabs(s); slab++)
         for_each_entry<STRIP>([&](int r, int c, int e) {
-            slab_of(a.end, slab).put(r, c, shared.running[slab][e][threadIdx.x]);
+            int64_t at = column_of(slab, r, c);
+            if (a.end.data && at >= 0)
+                put<float>(a.end, n, at, shared.running[slab][e][threadIdx.x]);
         });
 }
 

@@ -27,6 +27,7 @@
 #define KERNELS_DELTA_DELTA_H
 
 #include "kernels/chunks/chunks.h"
+#include "log_decay.h"
 
 enum {
     DELTA_MAX_HEAD = 512,
@@ -41,6 +42,7 @@ typedef struct {
     int64_t heads, value_heads, key_dim, value_dim;
     int64_t gate_dim; // key_dim, or 1
     double scale;
+    bool v_first; // the states that the op takes and gives are [value_dim, key_dim]
 } DeltaSizes;
 
 SHARED int64_t key_head_of(const DeltaSizes *s, int64_t value_head) {
@@ -52,17 +54,32 @@ SHARED int64_t state_offset(const DeltaSizes *s, int64_t chunk, int64_t head) {
     return (chunk * s->value_heads + head) * s->key_dim * s->value_dim;
 }
 
-// The op's own tensors, or their gradients. g is wide.
+// Where an entry lies in a row of the states that the op takes or gives; -1 for padding.
+SHARED int64_t state_column(const DeltaSizes *s, int64_t head, int64_t channel, int64_t value) {
+    if (channel >= s->key_dim || value >= s->value_dim) return -1;
+    int64_t within = s->v_first ? value * s->key_dim + channel : channel * s->value_dim + value;
+    return state_offset(s, 0, head) + within;
+}
+
+// The op's own tensors. Only the tiled and recurrent kernels take a gate that is not ready.
 typedef struct {
     fg_rows q, k, v, g, beta;
+    Gate gate;
     bool wide_beta;
+    int beta_limit; // 1 or 2 if the step size is that times sigmoid(beta), and else 0
 } DeltaInputs;
+
+// Each is in its input's type, and may be absent.
+typedef struct {
+    fg_rows q, k, v, g, beta;
+} DeltaGradients;
 
 // One run of the op, forward or backward.
 typedef struct {
     DeltaSizes sizes;
     bool normalise;
-    DeltaInputs given, gradients;
+    DeltaInputs given;
+    DeltaGradients gradients;
     fg_rows o;          // in backward, its gradient
     fg_rows start, end; // the initial and final state; in backward, their gradients swapped
 } DeltaCall;
@@ -72,7 +89,8 @@ typedef struct {
 typedef struct {
     DeltaSizes sizes;
     bool normalise;
-    DeltaInputs given, gradients;
+    DeltaInputs given;
+    DeltaGradients gradients;
     fg_rows q, k;    // normalised, or else as given
     fg_rows g;       // G; wide
     fg_rows g_rest;  // G_end - G, summed from the end, so that steep earlier gates cost no digits

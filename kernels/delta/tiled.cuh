@@ -3,7 +3,7 @@
 #ifndef KERNELS_DELTA_TILED_CUH
 #define KERNELS_DELTA_TILED_CUH
 
-#include "cuda_beta.cuh"
+#include "cuda_gates.cuh"
 #include "kernels/common/tiled.cuh"
 #include "tiled.h"
 

@@ -49,6 +49,8 @@ typedef struct {
     fg_rows n_low;             // what rounding took from N, in pn's shape but not transposed
     fg_rows y, r;              // y and h are absent if there will be no backward; r may be dv
     fg_rows h, dh;             // transposed: [chunks * value_heads * value_dim, key_dim]
+    fg_rows a_terms;           // for KDA's raw gates: each token's part of a_log's gradient
+    fg_rows bias_terms;        // and each chunk's of dt_bias's. Both are wide, or both absent
     // Too few sequences to fill the GPU are each cut into parts. A part's effect on the state that
     // enters it is affine, so a first scan finds each part's matrix and offset. Those give the
     // state between parts, from which a second scan starts.

@@ -11,15 +11,9 @@ namespace {
 // A block carries this many values. A thread multiplies them by this much of the matrix's column.
 constexpr int CARRIED_ROWS = 8, CARRY_DEPTH = 32;
 
-// Where an entry lies in a row of initial or final states; -1 for padding.
-inline __device__ int64_t state_column(const DeltaSizes &s, int head, int channel, int value) {
-    if (channel >= s.key_dim || value >= s.value_dim) return -1;
-    return (head * s.key_dim + channel) * s.value_dim + value;
-}
-
 inline __device__ float starting_state(const DeltaCall &call, int sequence, int head, int channel,
                                        int value) {
-    int64_t column = state_column(call.sizes, head, channel, value);
+    int64_t column = state_column(&call.sizes, head, channel, value);
     return call.start.data && column >= 0 ? get<float>(call.start, sequence, column) : 0;
 }
 

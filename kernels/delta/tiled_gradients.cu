@@ -1,7 +1,7 @@
 // From a chunk's d_o, y, r, h and dh to the gradients of all the inputs, in one kernel: the sums
 // over values, then the pairs of tokens (tiled_pairs.cuh), then the norms. A block takes one
 // chunk of one value head, and its channels K at a time.
-#include "kernels/common/cuda/pack.cuh"
+#include "tiled_gates.cuh"
 #include "tiled_pairs.cuh"
 
 namespace {
@@ -57,7 +57,8 @@ __device__ void start_loads(Shared<K> &shared, const Parameters &p, const Turn &
     load_async(shared.q, p.q, task.tokens(task.key_head, task.channel), shared.landed);
     load_async(shared.k, p.k, task.tokens(task.key_head, task.channel), shared.landed);
     await_stores();
-    if (CHANNELS) load_async(shared.g, p.g, task.tokens(task.head, task.channel), shared.landed);
+    if (CHANNELS && is_ready(p.a.call.given.gate))
+        load_async(shared.g, p.g, task.tokens(task.head, task.channel), shared.landed);
     shared.landed.arrive();
 }
 
@@ -90,7 +91,8 @@ __device__ void store_triangle(Shared<K> &shared, const Parameters &p, const Tur
         if (!is_dm)
             shared.diagonal[i] = diagonal.of(e) * later.of(e) * f.beta[i] * f.k_unit[i];
         else if (task.last)
-            put_d_beta(p.a.call.gradients, task.chunk, i, task.head, diagonal.of(e));
+            put_d_beta(p.a.call.given, p.a.call.gradients.beta, task.chunk, i, task.head, f.beta[i],
+                       diagonal.of(e));
     }
 }
 
@@ -247,33 +249,77 @@ __device__ void finish_norms(const Shared<K> &shared, const DeltaCall &call, con
     });
 }
 
+// Writes the sum of a token's terms over all channels to its column of `to`.
+template <int K>
+__device__ void write_token_sum(Shared<K> &shared, fg_rows to, const Turn &task, int token,
+                                const Pack &terms) {
+    float sum = carry<K>(shared.sums[token].gate, task, terms);
+    if (task.last && to.data && threadIdx.x % (K / PACK) == 0 && token < task.chunk.length)
+        put<float>(to, task.chunk.start + token, task.head, sum);
+}
+
 // A head's one gate gets the sum over its channels (5.9).
 template <int K>
 __device__ void write_gate_sums(Shared<K> &shared, fg_rows dg, const Turn &task) {
     for_each_own_pack<K>([&](int token, int channel) {
         Pack gates =
             pack_of([&](int c) { return (&shared.g.at(token, channel + c / 4 * 4))[c % 4]; });
-        float sum = carry<K>(shared.sums[token].gate, task, gates);
-        if (task.last && dg.data && channel == 0 && token < task.chunk.length)
-            put<float>(dg, task.chunk.start + token, task.head, sum);
+        write_token_sum(shared, dg, task, token, gates);
     });
 }
 
-__device__ void zero_spare_gradients(const DeltaSizes &s, const DeltaInputs &gradients) {
+// Where a chunk's part of dt_bias's gradient goes, for a thread's channel; NULL if nowhere.
+__device__ float *bias_term(const DeltaTiledArgs &a, const Task &task, int channel) {
+    int keys = a.call.sizes.key_dim;
+    if (!a.bias_terms.data || channel >= keys) return nullptr;
+    return floats(a.bias_terms.data) + int64_t{task.index} * keys + channel;
+}
+
+// Goes back through the activation of KDA's gates. Their loads are in flight during write_rows.
+template <int K>
+__device__ void write_rows_and_gates(Shared<K> &shared, const Parameters &p, const Turn &task) {
+    with_given_gates<K, 2 * K>(p.a.call, task, task.channel, [&](const auto &gates) {
+        write_rows(shared, p, task);
+#pragma unroll
+        for (int turn = 0; turn < gates.TURNS; turn++)
+            write_token_sum(shared, p.a.a_terms, task, gates.token(turn),
+                            gates.differentiate(shared.g, turn, p.a.call.gradients.g, task));
+    });
+    __syncthreads();
+    float *to = threadIdx.x < K ? bias_term(p.a, task, task.channel + threadIdx.x) : nullptr,
+          sum = 0;
+    if (!to) return;
+#pragma unroll
+    for (int token = 0; token < CHUNK; token++) sum += shared.g.at(token, threadIdx.x);
+    *to = sum;
+}
+
+__device__ void zero_spare_gradients(const DeltaTiledArgs &a, const Task &task) {
+    const DeltaSizes &s = a.call.sizes;
+    const DeltaGradients &gradients = a.call.gradients;
+    const DeltaInputs &given = a.call.given;
+    if (task.chunk.length == 0)
+        for (int channel = threadIdx.x; float *to = bias_term(a, task, channel);
+             channel += blockDim.x)
+            *to = 0;
     if (used_rows(&s.chunking) == s.chunking.rows) return;
     zero_spare_rows(s.chunking, gradients.q, s.heads * s.key_dim);
     zero_spare_rows(s.chunking, gradients.k, s.heads * s.key_dim);
     zero_spare_rows(s.chunking, gradients.v, s.value_heads * s.value_dim);
-    zero_spare_rows<float>(s.chunking, gradients.g, s.value_heads * s.gate_dim);
-    zero_spare_d_beta(s, gradients);
+    zero_spare_either(s.chunking, gradients.g, given.gate.wide, s.value_heads * s.gate_dim);
+    zero_spare_either(s.chunking, gradients.beta, given.wide_beta, s.value_heads);
+    zero_spare_rows<float>(s.chunking, a.a_terms, s.value_heads);
 }
 
 template <int K, bool CHANNELS>
 __device__ void run_turn(Shared<K> &shared, const Parameters &p, const Turn &task) {
+    bool activates = CHANNELS && !is_ready(p.a.call.given.gate);
+    if (activates) activate_gates<2 * K>(shared.g, p.a.call, task, task.channel);
     Adjoints d = sum_over_values<K, CHANNELS>(shared, p, task);
     CHANNELS ? add_pairs_of_channels(shared, d) : add_pairs_of_head(shared, d);
     fence_async_proxy();
     __syncthreads();
+    if (activates) return write_rows_and_gates(shared, p, task);
     if (CHANNELS && starts_copies())
         store_async(p.dg, shared.g, task.tokens(task.head, task.channel));
     if (!CHANNELS) write_gate_sums(shared, p.a.call.gradients.g, task);
@@ -288,7 +334,7 @@ __global__ void __launch_bounds__(2 * K, 1) gradients_kernel(const __grid_consta
     int heads = s.heads, group = int(s.value_heads) / heads;
     Task task(s, blockIdx.x / heads, blockIdx.x % heads * group + p.member);
     if (task.chunk.length > 0) start_loads<K, CHANNELS>(shared, p, {task, 0, 0});
-    zero_spare_gradients(s, p.a.call.gradients);
+    zero_spare_gradients(p.a, task);
     if (task.chunk.length == 0) return;
 #pragma unroll 1
     for (int tile = 0; tile < TILES; tile++) {
@@ -330,7 +376,7 @@ void gradients(const DeltaTiledArgs &a, fg_queue *queue) {
                     token_map(s, a.r, s.value_heads, s.value_dim, queue),
                     state_map(s, a.h, queue),
                     state_map(s, a.dh, queue)};
-    if (s.gate_dim > 1) {
+    if (s.gate_dim > 1 && is_ready(a.call.given.gate)) {
         p.g = token_map<float>(s, a.call.given.g, s.value_heads, s.key_dim, queue);
         p.dg = token_map<float>(s, a.call.gradients.g, s.value_heads, s.key_dim, queue);
     }

@@ -1,5 +1,6 @@
 // All that a chunk can do before it knows its state. A warpgroup takes one chunk of one value head,
 // and each warp one block of its tokens. The channels come through shared memory K at a time.
+#include "tiled_gates.cuh"
 #include "tiled_inverse.cuh"
 #include <algorithm>
 
@@ -220,7 +221,9 @@ __device__ void load_channels(Shared<K, CHANNELS> &shared, const Parameters &p, 
     await_stores();
     load_async(shared.q, p.q, task.tokens(task.key_head, first), shared.landed);
     load_async(shared.k, p.k, task.tokens(task.key_head, first), shared.landed);
-    if constexpr (CHANNELS) load_async(shared.g, p.g, task.tokens(task.head, first), shared.landed);
+    if constexpr (CHANNELS)
+        if (is_ready(p.a.call.given.gate))
+            load_async(shared.g, p.g, task.tokens(task.head, first), shared.landed);
     shared.landed.arrive();
 }
 
@@ -253,6 +256,12 @@ __device__ Scores find_scores(Shared<K, CHANNELS> &shared, const Parameters &p, 
     for (int tile = 0; tile < TILES; tile++) {
         Channels channels = {tile * K, min(K, int(p.a.call.sizes.key_dim) - tile * K)};
         if (tile > 0 && starts_copies()) load_channels(shared, p, task, channels.first);
+        if constexpr (CHANNELS)
+            if (!is_ready(p.a.call.given.gate)) {
+                if (tile > 0) __syncthreads(); // k_out has left the gates' place
+                activate_gates<WARPGROUP>(shared.g, p.a.call, task, channels.first);
+                __syncthreads();
+            }
         shared.landed.await(tile);
         add_squares(shared, squares);
         if (tile == TILES - 1) store_units(shared.factors, squares, p.a.call.normalise);
@@ -327,7 +336,8 @@ void prepare(const DeltaTiledArgs &a, fg_queue *queue) {
                     token_map(s, a.k_out, s.value_heads, s.key_dim, queue),
                     token_map(s, a.pn, s.value_heads, CHUNK, queue),
                     token_map(s, a.n_low, s.value_heads, CHUNK, queue)};
-    if (s.gate_dim > 1) p.g = token_map<float>(s, a.call.given.g, s.value_heads, s.key_dim, queue);
+    if (s.gate_dim > 1 && is_ready(a.call.given.gate))
+        p.g = token_map<float>(s, a.call.given.g, s.value_heads, s.key_dim, queue);
     if constexpr (HAS_TMA)
         if (s.key_dim > DELTA_SMALL_KEY) return launch_for<128, 2>(p, queue);
     (padded_keys(&s) == 64 ? launch_for<64, 1> : launch_for<128, 1>)(p, queue);

@@ -190,7 +190,8 @@ __device__ void leave_state(const Fragment<K> &state, const Parameters &p, const
     } else if (call.end.data && scan.part == p.a.parts - 1) {
 #pragma unroll
         for (int e = 0; e < state.ENTRIES; e++) {
-            int64_t column = state_column(call.sizes, scan.head, Sums::column(e), scan.value_of(e));
+            int64_t column =
+                state_column(&call.sizes, scan.head, Sums::column(e), scan.value_of(e));
             if (column >= 0) put<float>(call.end, scan.sequence, column, state.at[e]);
         }
     }

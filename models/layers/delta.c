@@ -30,11 +30,12 @@ static fg_tensor project_by_head(const Mixer *m, fg_tensor x, Projection project
 }
 
 // The casts read the master copies: bf16 has too few bits for a rate of decay.
-static fg_tensor log_decay(const Mixer *m, fg_tensor x) {
-    fg_dtype wide = fg_wide(fg_dtype_of(x));
-    fg_tensor a_log = fg_cast(m->a_log, wide), dt_bias = fg_cast(m->dt_bias, wide);
-    fg_tensor g = fg_log_decay(project_by_head(m, x, m->decay, m->gate_size), a_log, dt_bias);
-    return m->kda ? g : fg_reshape(g, fg_shape2(-1, m->heads));
+static fg_delta_gates gates_of(const Mixer *m, fg_dtype wide) {
+    fg_tensor dt_bias = fg_cast(m->dt_bias, wide);
+    return (fg_delta_gates){.use_gate = true,
+                            .a_log = fg_cast(m->a_log, wide),
+                            .dt_bias = m->kda ? dt_bias : fg_squeeze(dt_bias, 1),
+                            .use_beta_sigmoid = true};
 }
 
 // x [T, ...] as the op takes it: with offsets as it is, and otherwise as T sequences of one token.
@@ -48,8 +49,10 @@ static fg_tensor mix(const Mixer *m, fg_tensor x, fg_tensor convolved, fg_delta_
     fg_tensor packed = fg_silu(convolved), qkv[3];
     for (int i = 0; i < 3; i++)
         qkv[i] = batched(by_head(m, fg_slice(packed, 1, i * dim, dim), m->head_size), options);
-    fg_tensor g = batched(log_decay(m, x), options);
-    fg_tensor beta = batched(fg_sigmoid(project(x, m->beta)), options);
+    fg_tensor g = project_by_head(m, x, m->decay, m->gate_size);
+    g = batched(m->kda ? g : fg_squeeze(g, 2), options);
+    fg_tensor beta = batched(project(x, m->beta), options);
+    options.gates = gates_of(m, fg_wide(fg_dtype_of(x)));
     options.use_qk_l2norm = true;
     options.output_final_state = !fg_is_absent(options.initial_state);
     fg_delta_outputs out =

@@ -19,13 +19,22 @@ static DeltaCpuArgs arguments_for(fg_node *node, DeltaCall call) {
 }
 
 static void forward(fg_node *node) {
-    DeltaCpuArgs a = arguments_for(node, fgi_delta_forward_call(node, DELTA_CPU_CHUNK));
+    DeltaCall call = fgi_with_log_decays(node, fgi_delta_forward_call(node, DELTA_CPU_CHUNK));
+    DeltaCpuArgs a = arguments_for(node, call);
+    if (is_set(node, OUTPUT_INTERMEDIATE_STATES)) {
+        a.outputs = fgi_delta_call_sizes(node, fgi_delta_chunk_size(node)).chunking;
+        fgi_cut_chunks(node, CU_SEQLENS, &a.outputs);
+        a.output_states = fg_output(node, INTERMEDIATE_STATES).data;
+    }
     LAUNCH(node, delta_cpu_forward, &a);
 }
 
 static void backward(fg_node *node) {
-    DeltaCpuArgs a = arguments_for(node, fgi_delta_backward_call(node, DELTA_CPU_CHUNK));
+    DeltaCall call = fgi_with_log_decays(node, fgi_delta_backward_call(node, DELTA_CPU_CHUNK));
+    fgi_ask_for_gradients(node, &call, fgi_log_decays_gradient(node, &call.sizes));
+    DeltaCpuArgs a = arguments_for(node, call);
     LAUNCH(node, delta_cpu_backward, &a);
+    fgi_log_decays_backward(node, &call);
 }
 
 const fg_implementation fgi_delta_cpu = {"cpu", fgi_on_cpu, forward, backward};

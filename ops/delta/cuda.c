@@ -7,10 +7,6 @@ static fg_rows by_head(fg_node *node, const DeltaSizes *s, fg_dtype dtype, int64
     return fg_scratch(node, dtype, s->chunking.rows, s->value_heads * width);
 }
 
-static void *new_states(fg_node *node, const DeltaSizes *s) {
-    return fg_scratch(node, fg_node_dtype(node), s->chunking.capacity, state_offset(s, 1, 0)).data;
-}
-
 static void allocate_forward(fg_node *node, DeltaArgs *a) {
     const DeltaSizes *s = &a->sizes;
     fg_dtype dtype = fg_node_dtype(node), wide = fg_node_wide(node);
@@ -26,7 +22,7 @@ static void allocate_forward(fg_node *node, DeltaArgs *a) {
     a->q_in = by_head(node, s, dtype, s->key_dim);
     a->k_out = by_head(node, s, dtype, s->key_dim);
     a->u = by_head(node, s, dtype, s->value_dim);
-    a->h = new_states(node, s);
+    a->h = fgi_new_chunk_states(node, s);
 }
 
 static DeltaArgs arguments_for(const DeltaCall *call) {
@@ -44,18 +40,20 @@ static void run_up_to_scan(fg_node *node, DeltaArgs *a, fg_rows start, fg_rows e
 }
 
 static void forward(fg_node *node) {
-    DeltaCall call = fgi_delta_forward_call(node, DELTA_MAX_CHUNK);
+    DeltaCall call =
+        fgi_with_log_decays(node, fgi_delta_forward_call(node, fgi_delta_chunk_size(node)));
     DeltaArgs a = arguments_for(&call);
     a.o = call.o;
     run_up_to_scan(node, &a, call.start, call.end);
     LAUNCH(node, delta_output, &a);
+    fgi_output_chunk_states(node, &a.sizes, a.h, false);
 }
 
 static void through_state(fg_node *node, DeltaArgs *a, const DeltaCall *call) {
     const DeltaSizes *s = &a->sizes;
     a->d_o = call->o;
     a->du = by_head(node, s, fg_node_dtype(node), s->value_dim);
-    a->dh = new_states(node, s);
+    a->dh = fgi_new_chunk_states(node, s);
     LAUNCH(node, delta_output_backward, a);
     DeltaScanArgs scan = {*s,
                           a->g,
@@ -78,7 +76,8 @@ static void through_state(fg_node *node, DeltaArgs *a, const DeltaCall *call) {
 }
 
 static void backward(fg_node *node) {
-    DeltaCall call = fgi_delta_backward_call(node, DELTA_MAX_CHUNK);
+    DeltaCall call = fgi_with_log_decays(node, fgi_delta_backward_call(node, DELTA_MAX_CHUNK));
+    fgi_ask_for_gradients(node, &call, fgi_log_decays_gradient(node, &call.sizes));
     DeltaArgs a = arguments_for(&call);
     run_up_to_scan(node, &a, fg_input(node, INITIAL_STATE), (fg_rows){0});
     through_state(node, &a, &call);
@@ -86,6 +85,7 @@ static void backward(fg_node *node) {
     if (a.gradients.q.data || a.gradients.k.data || a.gradients.g.data)
         LAUNCH(node, delta_scores_backward, &a);
     LAUNCH(node, delta_inputs_backward, &a);
+    fgi_log_decays_backward(node, &call);
 }
 
 const fg_implementation fgi_delta_cuda = {"cuda", NULL, forward, backward};

@@ -14,14 +14,16 @@ static bool takes_sizes(const fg_node *node) {
 
 static void launch(fg_node *node, DeltaRecurrentArgs args) {
     int threads = fg_config_of(fg_node_context(node)).threads;
-    if (fgi_on_cpu(node))
+    if (fgi_on_cpu(node)) {
+        args.call = fgi_with_log_decays(node, args.call);
         args.spare_states =
             fg_scratch(node, fg_node_wide(node), threads, fg_size(node, 'K') * fg_size(node, 'V'));
+    }
     LAUNCH(node, delta_recurrent, &args);
 }
 
 static bool has_few_tokens(const fg_node *node) {
-    return takes_sizes(node) &&
+    return takes_sizes(node) && !is_set(node, OUTPUT_INTERMEDIATE_STATES) &&
            fg_input_rows(node, Q) <= MAX_TOKENS * fgi_delta_sequences(node, CU_SEQLENS);
 }
 

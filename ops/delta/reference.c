@@ -3,20 +3,22 @@
 // S.
 #include "ops/reference/reference.h"
 #include "call.h"
+#include "reference_gates.h"
 
 // `decayed` is the page's S with a minus. `error` is v - k decayed, so u is beta times that.
 // q and k are made from the given ones by (6.24), or are copies of them.
 typedef struct {
     Matrix given_q, given_k, q, k, v, g, beta, decayed, error, o, initial, final;
+    Matrix intermediate; // a row for each chunk
 } Delta;
 
 typedef struct {
     Delta x, d;
     Matrix S, dS, r; // of the head and the token at hand
     Batch batch;
-    int64_t key_heads, heads, K, V;
+    int64_t key_heads, heads, K, V, chunk_size;
     double alpha;
-    bool kda, normalise;
+    bool kda, normalise, v_first;
 } Call;
 
 // Token t's rows in one head. With one gate for the head, each of g's K entries is that one, so
@@ -74,21 +76,32 @@ static void step_backward(const Call *c, Delta x, Delta d) {
     }
 }
 
-static void scan(const Call *c, int64_t n, int64_t head) {
+// One head of a row of the states that the op takes or gives.
+static Matrix state_of(const Call *c, Matrix states, int64_t index, int64_t head) {
+    return c->v_first ? transposed(head_at(states, index, head, c->V, c->K))
+                      : head_at(states, index, head, c->K, c->V);
+}
+
+// `chunk` counts the chunks of all sequences.
+static void scan(const Call *c, int64_t n, int64_t head, int64_t *chunk) {
     Sequence sequence = fgi_sequence(c->batch, n);
     fgi_set_all(c->S, 0);
-    fgi_add(c->S, 1, head_at(c->x.initial, n, head, c->K, c->V));
-    for (int64_t t = sequence.start; t < sequence.end; t++) step(c, token_of(c, c->x, t, head));
-    fgi_add(head_at(c->x.final, n, head, c->K, c->V), 1, c->S);
+    fgi_add(c->S, 1, state_of(c, c->x.initial, n, head));
+    for (int64_t t = sequence.start; t < sequence.end; t++) {
+        if ((t - sequence.start) % c->chunk_size == 0 && *chunk < c->x.intermediate.rows)
+            fgi_add(state_of(c, c->x.intermediate, (*chunk)++, head), 1, c->S);
+        step(c, token_of(c, c->x, t, head));
+    }
+    fgi_add(state_of(c, c->x.final, n, head), 1, c->S);
 }
 
 static void scan_backward(const Call *c, int64_t n, int64_t head) {
     Sequence sequence = fgi_sequence(c->batch, n);
     fgi_set_all(c->dS, 0);
-    fgi_add(c->dS, 1, head_at(c->d.final, n, head, c->K, c->V));
+    fgi_add(c->dS, 1, state_of(c, c->d.final, n, head));
     for (int64_t t = sequence.end - 1; t >= sequence.start; t--)
         step_backward(c, token_of(c, c->x, t, head), token_of(c, c->d, t, head));
-    fgi_add(head_at(c->d.initial, n, head, c->K, c->V), 1, c->dS);
+    fgi_add(state_of(c, c->d.initial, n, head), 1, c->dS);
 }
 
 static double unit_factor(const Call *c, Matrix x) {
@@ -119,8 +132,8 @@ static void forward(const void *call) {
     const Call *c = call;
     normalise(c, c->x.given_q, c->x.q);
     normalise(c, c->x.given_k, c->x.k);
-    for (int64_t n = 0; n < c->batch.count; n++)
-        for (int64_t head = 0; head < c->heads; head++) scan(c, n, head);
+    for (int64_t head = 0; head < c->heads; head++)
+        for (int64_t n = 0, chunk = 0; n < c->batch.count; n++) scan(c, n, head, &chunk);
 }
 
 static void backward(const void *call) {
@@ -142,14 +155,20 @@ static Delta bind(fg_node *node, Side side) {
                .q = fgi_bind_kept(node, side, 0, tokens, keys),
                .k = fgi_bind_kept(node, side, 1, tokens, keys),
                .v = fgi_bind_input(node, side, V),
-               .g = fgi_bind_input(node, side, G),
-               .beta = fgi_bind_input(node, side, BETA),
+               .g = fgi_bind_kept(node, side, 4, tokens, fg_input_width(node, G)),
+               .beta = fgi_bind_kept(node, side, 5, tokens, fg_input_width(node, BETA)),
                .o = fgi_bind_output(node, side, O, tokens, values),
                .initial = fgi_bind_input(node, side, INITIAL_STATE)};
     if (side != ADJOINTS) x.decayed = fgi_bind_kept(node, side, 2, tokens, states);
     if (side != ADJOINTS) x.error = fgi_bind_kept(node, side, 3, tokens, values);
-    if (fg_node_option(node, OUTPUT_FINAL_STATE) != 0)
+    if (is_set(node, OUTPUT_FINAL_STATE))
         x.final = fgi_bind_output(node, side, FINAL_STATE, fg_size(node, 'N'), states);
+    if (is_set(node, OUTPUT_INTERMEDIATE_STATES)) {
+        x.intermediate = fgi_bind_output(node, side, INTERMEDIATE_STATES, 1,
+                                         fg_size(node, 'B') * fg_size(node, 'C') * states);
+        x.intermediate = (Matrix){x.intermediate.data, fg_size(node, 'B') * fg_size(node, 'C'),
+                                  states, states, 1};
+    }
     return x;
 }
 
@@ -166,18 +185,24 @@ static void run(fg_node *node, void (*pass)(const void *), Delta x, Delta d) {
                  .heads = fg_size(node, 'G'),
                  .K = key_size,
                  .V = value_size,
+                 .chunk_size = fgi_delta_chunk_size(node),
                  .alpha = scale != 0 ? scale : 1 / sqrt((double)key_size),
                  .kda = fg_input_shape(node, G).rank == fg_input_shape(node, Q).rank,
-                 .normalise = fg_node_option(node, USE_QK_L2NORM) != 0};
+                 .normalise = is_set(node, USE_QK_L2NORM),
+                 .v_first = is_set(node, STATE_V_FIRST)};
     fgi_run_reference(node, pass, &call, sizeof call);
 }
 
 static void run_forward(fg_node *node) {
-    run(node, forward, bind(node, VALUES), (Delta){0});
+    Delta x = bind(node, VALUES);
+    fgi_reference_gates(node, x.g, x.beta);
+    run(node, forward, x, (Delta){0});
 }
 
 static void run_backward(fg_node *node) {
-    run(node, backward, bind(node, SAVED), bind(node, ADJOINTS));
+    Delta d = bind(node, ADJOINTS);
+    run(node, backward, bind(node, SAVED), d);
+    fgi_reference_gates_backward(node, d.g, d.beta);
 }
 
 const fg_implementation fgi_delta_reference = {"reference", fgi_wants_reference, run_forward,

@@ -3,6 +3,7 @@
 #define OPS_HSTU_PREPROCESS_H
 
 #include "attention.h"
+#include "ops/launch.h"
 
 enum { X = ATTENTION_INPUT_COUNT, UVQK_WEIGHT, UVQK_BIAS, NORM_WEIGHT, NORM_BIAS };
 enum {
@@ -18,9 +19,5 @@ enum { SILU_U, OUT };
 
 extern const fg_implementation fgi_preprocess_small_padded, fgi_preprocess_small,
     fgi_preprocess_aligned, fgi_preprocess_general;
-
-static inline bool is_set(const fg_node *node, int flag) {
-    return fg_node_option(node, flag) != 0;
-}
 
 #endif

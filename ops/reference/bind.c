@@ -9,7 +9,7 @@ bool fgi_wants_reference(const fg_node *node) {
 
 typedef struct {
     void (*pass)(const void *call);
-    max_align_t call[64];
+    max_align_t call[96];
 } Launch;
 
 static void run(const void *arguments, fg_queue *queue __attribute__((unused))) {

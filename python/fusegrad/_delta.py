@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from ._apply import apply
-from ._delta_rule import Rule, log_decay, step_size, widened
+from ._delta_rule import Gate, Rule, widened
 
 # The originals take any keyword. These are the ones that callers pass and that change no result:
 # flash-linear-attention's hints, and what transformers' models hand down to every layer.
@@ -72,10 +72,10 @@ def chunk_gated_delta_rule(
     sigmoid(beta), or with allow_neg_eigval twice that.
     """
     v_first = _is_v_first(state_v_first, keywords, cp_context)
-    rule = Rule("gated_delta_rule", scale, use_qk_l2norm_in_kernel, v_first, cu_seqlens)
-    g = log_decay(g, A_log, dt_bias) if use_gate_in_kernel else g
-    beta = step_size(beta, use_beta_sigmoid_in_kernel, allow_neg_eigval)
-    return rule.fused([q, k, v, g, beta], initial_state, output_final_state)
+    steps = use_beta_sigmoid_in_kernel, allow_neg_eigval
+    rule = Rule("gated_delta_rule", scale, use_qk_l2norm_in_kernel, *steps, v_first, cu_seqlens)
+    gate = Gate(A_log, dt_bias) if use_gate_in_kernel else None
+    return rule.fused([q, k, v, g, beta], gate, initial_state, output_final_state)
 
 
 def chunk_kda(
@@ -109,20 +109,19 @@ def chunk_kda(
 
     With use_gate_in_kernel and a lower_bound, the log of the decay is
     lower_bound * sigmoid(exp(A_log) * (g + dt_bias)). return_intermediate_states adds a third
-    result, [B, chunks, HV, K, V]: the state before every chunk_size tokens of each sequence.
+    result, [B, chunks, HV, K, V]: the state before every chunk_size tokens of each sequence. As in
+    the original, such a call may need no gradients.
     """
     if use_gate_in_kernel and safe_gate and lower_bound is None:
         raise ValueError("chunk_kda: safe_gate needs a lower_bound")
-    if chunk_size < 1:
-        raise ValueError(f"chunk_kda: chunk_size is {chunk_size}, but must be at least 1")
+    if return_intermediate_states and chunk_size not in (32, 64):
+        raise ValueError(f"chunk_kda: chunk_size is {chunk_size}, but must be 32 or 64")
     v_first = _is_v_first(state_v_first, keywords, cp_context)
-    rule = Rule("kda", scale, use_qk_l2norm_in_kernel, v_first, cu_seqlens)
-    g = log_decay(g, A_log, dt_bias, lower_bound) if use_gate_in_kernel else g
-    tokens = [q, k, v, g, step_size(beta, use_beta_sigmoid_in_kernel, allow_neg_eigval)]
-    results = rule.fused(tokens, initial_state, output_final_state)
-    if return_intermediate_states:
-        return *results, rule.entering_states(tokens, initial_state, chunk_size)
-    return results
+    steps = use_beta_sigmoid_in_kernel, allow_neg_eigval
+    rule = Rule("kda", scale, use_qk_l2norm_in_kernel, *steps, v_first, cu_seqlens)
+    gate = Gate(A_log, dt_bias, lower_bound) if use_gate_in_kernel else None
+    states_every = chunk_size if return_intermediate_states else None
+    return rule.fused([q, k, v, g, beta], gate, initial_state, output_final_state, states_every)
 
 
 def fused_recurrent_gated_delta_rule(
@@ -151,21 +150,20 @@ def fused_recurrent_gated_delta_rule(
     gk [B, T, HV, K] and gv [B, T, HV, V] are further logs of decays, for the state's rows and its
     columns, and beta may be [B, T, HV, V]. The last two run token by token, in plain PyTorch.
     """
-    if use_gate_in_kernel:
-        if g is None:
-            raise ValueError("fused_recurrent_gated_delta_rule: use_gate_in_kernel needs g")
-        g = log_decay(g, A_log, dt_bias)
+    if use_gate_in_kernel and g is None:
+        raise ValueError("fused_recurrent_gated_delta_rule: use_gate_in_kernel needs g")
     g = v.new_zeros(v.shape[:-1]) if g is None else g
     beta = v.new_ones(v.shape[:-1]) if beta is None else beta
-    beta = step_size(beta, use_beta_sigmoid_in_kernel, allow_neg_eigval)
-    name, v_first = (
-        "gated_delta_rule" if gk is None else "kda",
-        _is_v_first(state_v_first, keywords),
-    )
-    rule = Rule(name, scale, use_qk_l2norm_in_kernel, v_first, cu_seqlens)
+    name = "gated_delta_rule" if gk is None else "kda"
+    steps, v_first = (use_beta_sigmoid_in_kernel, allow_neg_eigval), _is_v_first(state_v_first, keywords)
+    rule = Rule(name, scale, use_qk_l2norm_in_kernel, *steps, v_first, cu_seqlens)
+    gate = Gate(A_log, dt_bias) if use_gate_in_kernel else None
+    is_fused = gv is None and beta.dim() < v.dim()
+    if gate is not None and not (is_fused and gk is None):
+        g, gate = gate.log_decay(g), None
     g = g if gk is None else widened(g)[..., None] + gk
-    if gv is None and beta.dim() < v.dim():
-        return rule.fused([q, k, v, g, beta], initial_state, output_final_state)
+    if is_fused:
+        return rule.fused([q, k, v, g, beta], gate, initial_state, output_final_state)
     gv = v.new_zeros(v.shape[:-1]) if gv is None else gv
     gates = [x if x.dim() == v.dim() else x[..., None] for x in (g, gv, beta)]
     return rule.token_by_token([q, k, v, *gates], initial_state, output_final_state)
@@ -193,10 +191,10 @@ def fused_recurrent_kda(
 ) -> tuple[Tensor, Tensor | None]:
     """As chunk_kda, whose kernels it runs."""
     v_first = _is_v_first(state_v_first, keywords)
-    rule = Rule("kda", scale, use_qk_l2norm_in_kernel, v_first, cu_seqlens)
-    g = log_decay(g, A_log, dt_bias, lower_bound) if use_gate_in_kernel else g
-    beta = step_size(beta, use_beta_sigmoid_in_kernel, allow_neg_eigval)
-    return rule.fused([q, k, v, g, beta], initial_state, output_final_state)
+    steps = use_beta_sigmoid_in_kernel, allow_neg_eigval
+    rule = Rule("kda", scale, use_qk_l2norm_in_kernel, *steps, v_first, cu_seqlens)
+    gate = Gate(A_log, dt_bias, lower_bound) if use_gate_in_kernel else None
+    return rule.fused([q, k, v, g, beta], gate, initial_state, output_final_state)
 
 
 def kda_bwd_dqkwg(

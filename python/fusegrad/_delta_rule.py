@@ -1,10 +1,8 @@
-"""What the four delta rule functions share: the options that the library's ops do not have.
-
-Each option is one step around the op, so it can go when the op takes that option itself.
-"""
+"""What the four delta rule functions share: a call of the op, or else the recurrence in PyTorch."""
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,74 +14,93 @@ def widened(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-def log_decay(
-    g: Tensor, A_log: Tensor | None, dt_bias: Tensor | None, lower_bound: float | None = None
-) -> Tensor:
-    """The log of the decay, from a raw gate g [B, T, HV] or [B, T, HV, K]."""
-    x = g if g.dim() == 4 else g[..., None]
-    heads, wide = x.shape[-2:], torch.promote_types(g.dtype, torch.float32)
-    a_log = g.new_zeros(heads[0], dtype=wide) if A_log is None else A_log.flatten()
-    bias = g.new_zeros(heads, dtype=wide) if dt_bias is None else dt_bias.reshape(heads)
-    if lower_bound is None:
-        return apply("log_decay", x=x, a_log=a_log, dt_bias=bias)["g"].view(g.shape)
-    logits = widened(a_log).exp()[:, None] * (widened(x) + bias)
-    return lower_bound * logits.sigmoid().view(g.shape)
+@dataclass
+class Gate:
+    """What turns a raw gate into the log of a decay."""
 
+    a_log: Tensor | None
+    dt_bias: Tensor | None
+    lower_bound: float | None = None
 
-def step_size(beta: Tensor, sigmoid: bool, allow_neg_eigval: bool) -> Tensor:
-    """It stays wide, where 0.999 is not 1."""
-    if allow_neg_eigval and not sigmoid:
-        raise ValueError("allow_neg_eigval needs use_beta_sigmoid_in_kernel")
-    if not sigmoid:
-        return beta
-    return 2 * widened(beta).sigmoid() if allow_neg_eigval else widened(beta).sigmoid()
+    def arguments(self, g: Tensor) -> dict[str, Tensor | float | None]:
+        if self.lower_bound is not None and self.lower_bound >= 0:  # the library takes 0 for none
+            raise ValueError(f"lower_bound is {self.lower_bound}, but must be below 0")
+        return {
+            "use_gate": True,
+            "a_log": None if self.a_log is None else self.a_log.flatten(),
+            "dt_bias": None if self.dt_bias is None else self.dt_bias.reshape(g.shape[2:]),
+            "lower_bound": self.lower_bound,
+        }
+
+    def log_decay(self, g: Tensor) -> Tensor:
+        """In plain PyTorch, for one gate a head and no lower bound."""
+        z = widened(g) if self.dt_bias is None else widened(g) + self.dt_bias.flatten()
+        rate = 1 if self.a_log is None else widened(self.a_log).flatten().exp()
+        return -rate * torch.nn.functional.softplus(z)
 
 
 @dataclass
 class Rule:
-    """One call, on gates and step sizes that are ready. States are [N, HV, K, V] inside it."""
+    """One call's options."""
 
     name: str  # of the op
     scale: float | None
     use_qk_l2norm: bool
+    use_beta_sigmoid: bool
+    allow_neg_eigval: bool
     state_v_first: bool
     cu_seqlens: Tensor | None
 
     def __post_init__(self) -> None:
         if self.scale == 0:  # which the library would take for the default
             raise ValueError(f"{self.name}: scale is 0; for 1 / sqrt(K), leave it out")
+        if self.allow_neg_eigval and not self.use_beta_sigmoid:
+            raise ValueError("allow_neg_eigval needs use_beta_sigmoid_in_kernel")
 
-    def _turned(self, state: Tensor | None) -> Tensor | None:
-        """Between the caller's layout and the op's, either way."""
-        return state.mT.contiguous() if self.state_v_first and state is not None else state
-
-    def _run(
-        self, tokens: list[Tensor], state: Tensor | None, final: bool, cu_seqlens: Tensor | None
-    ) -> dict[str, Tensor]:
-        q, k, v, g, beta = tokens
-        if beta.dtype != q.dtype:  # models often compute it in f32
-            beta = beta.to(torch.promote_types(q.dtype, torch.float32))
-        return apply(
+    def fused(
+        self,
+        tokens: list[Tensor],
+        gate: Gate | None,
+        initial_state: Tensor | None,
+        output_final_state: bool,
+        states_every: int | None = None,
+    ) -> tuple[Any, ...]:
+        """o, the final state, and any intermediate ones, for tokens q, k, v, g and beta."""
+        q, k, v, *gates = tokens
+        wide = torch.promote_types(q.dtype, torch.float32)
+        g, beta = (x if x.dtype == q.dtype else x.to(wide) for x in gates)
+        outputs = apply(
             self.name,
+            seed=None,
             q=q,
             k=k,
             v=v,
             g=g,
             beta=beta,
-            initial_state=state,
-            cu_seqlens=cu_seqlens,
+            initial_state=initial_state,
+            cu_seqlens=self.cu_seqlens,
             scale=self.scale,
             use_qk_l2norm=self.use_qk_l2norm,
-            output_final_state=final,
+            use_beta_sigmoid=self.use_beta_sigmoid,
+            allow_neg_eigval=self.allow_neg_eigval,
+            state_v_first=self.state_v_first,
+            output_final_state=output_final_state,
+            output_intermediate_states=states_every is not None,
+            chunk_size=states_every,
+            **({} if gate is None else gate.arguments(g)),
         )
+        results = outputs["o"], outputs.get("final_state")
+        if states_every is None:
+            return results
+        states = outputs["intermediate_states"]
+        if self.cu_seqlens is not None:  # the op leaves room for any lengths
+            chunks = (self.cu_seqlens.diff() + states_every - 1) // states_every
+            states = states[:, : int(chunks.sum())]
+        return *results, states
 
-    def fused(
-        self, tokens: list[Tensor], initial_state: Tensor | None, output_final_state: bool
-    ) -> tuple[Tensor, Tensor | None]:
-        """o and the final state, for tokens q, k, v, g and beta."""
-        state = self._turned(initial_state)
-        outputs = self._run(tokens, state, output_final_state, self.cu_seqlens)
-        return outputs["o"], self._turned(outputs.get("final_state"))
+    def _turned(self, state: Tensor | None) -> Tensor | None:
+        """Between the caller's layout and [N, HV, K, V], either way."""
+        return state.mT.contiguous() if self.state_v_first and state is not None else state
 
     def _sequences(
         self, tokens: list[Tensor], initial_state: Tensor | None
@@ -106,24 +123,13 @@ class Rule:
             for n, (first, end) in enumerate(pairwise(edges))
         ]
 
-    def entering_states(
-        self, tokens: list[Tensor], initial_state: Tensor | None, chunk_size: int
-    ) -> Tensor:
-        """The state before each chunk, [B, chunks, HV, K, V] in k's dtype, by one call for each."""
-        states = []
-        for batch, state in self._sequences(tokens, initial_state):
-            for first in range(0, batch[0].shape[1], chunk_size):
-                if first > 0:
-                    chunk = [x[:, first - chunk_size : first] for x in batch]
-                    state = self._run(chunk, state, True, None)["final_state"]
-                states.append((state.mT if self.state_v_first else state).to(tokens[1].dtype))
-        return torch.stack(states, 1)
-
     def token_by_token(
         self, tokens: list[Tensor], initial_state: Tensor | None, output_final_state: bool
     ) -> tuple[Tensor, Tensor | None]:
         """In plain PyTorch, for q, k, v, gk, gv and beta. The last three may be by channel."""
         q, k, v, *gates = map(widened, tokens)
+        if self.use_beta_sigmoid:
+            gates[-1] = (2 if self.allow_neg_eigval else 1) * gates[-1].sigmoid()
         if self.use_qk_l2norm:
             q, k = (x * (x.square().sum(-1, keepdim=True) + 1e-6).rsqrt() for x in (q, k))
         q, k = (x.repeat_interleave(v.shape[2] // x.shape[2], 2) for x in (q, k))

@@ -26,6 +26,11 @@ class Port:
     role: Role
     optional: bool
     saved: bool
+    when: tuple[int, str | None]  # a flag's place, and the shape in a call that sets it
+
+    def shape_for(self, options: list[float]) -> str:
+        flag, shape = self.when
+        return shape if shape is not None and options[flag] else self.shape
 
     @property
     def has_op_dtype(self) -> bool:
@@ -52,10 +57,10 @@ class Op:
         ]
 
 
-def _ports(ports: list[tuple[str, str, int, int, int]]) -> list[Port]:
+def _ports(ports: list["_native.Port"]) -> list[Port]:
     return [
-        Port(name, shape, Role(role), bool(optional), bool(saved))
-        for name, shape, role, optional, saved in ports
+        Port(name, shape, Role(role), bool(optional), bool(saved), when)
+        for name, shape, role, optional, saved, when in ports
     ]
 
 

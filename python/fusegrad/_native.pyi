@@ -16,8 +16,8 @@ Array: TypeAlias = tuple[object, int, int, tuple[int, ...], int, int, bool]
 # owner, dtype, shape. The owner is an Array's, or else came from `allocate` and holds it densely.
 Result: TypeAlias = tuple[Any, int, tuple[int, ...]]
 
-# name, shape, role, optional, saved (as in fg_port)
-Port: TypeAlias = tuple[str, str, int, int, int]
+# name, shape, role, optional, saved, when (as in fg_port)
+Port: TypeAlias = tuple[str, str, int, int, int, tuple[int, str | None]]
 
 def descriptors() -> list[tuple[str, list[Port], list[Port], list[tuple[str, float]], int]]:
     """Each op's name, inputs, outputs, options with their defaults, and whether it has backward."""

@@ -15,7 +15,12 @@ Sizes = dict[str, Any]
 
 
 def _delta_states(sizes: Sizes) -> Sizes:
-    return {"N": sizes["E"] - 1 if "E" in sizes else sizes["..."][0]}
+    """As many chunks as ops/delta/sizes.c makes room for."""
+    size, tokens = int(sizes["chunk_size"]) or 64, sizes["..."][-1]
+    if "E" not in sizes:
+        return {"N": sizes["..."][0], "B": sizes["..."][0], "C": (tokens + size - 1) // size}
+    sequences = sizes["E"] - 1
+    return {"N": sequences, "B": 1, "C": torch.sym_min(tokens // size + sequences, tokens)}
 
 
 def _hstu_halves(sizes: Sizes) -> Sizes:
@@ -49,18 +54,19 @@ DERIVED: dict[str, Callable[[Sizes], Sizes]] = {
 }
 
 
-def _match(name: str, port: Port, x: Tensor, sizes: Sizes) -> None:
+def _match(call: Call, port: Port, x: Tensor, sizes: Sizes) -> None:
     """Learns sizes from an input. That they agree is for the library to check, when it runs."""
-    if port.shape == "*":
+    pattern = port.shape_for(call.options)
+    if pattern == "*":
         sizes["*"] = torch.broadcast_shapes(sizes.get("*", ()), x.shape)
         return
-    letters = port.shape.removeprefix("...").split()
+    letters = pattern.removeprefix("...").split()
     leading = x.dim() - len(letters)
     found = dict(zip(letters, x.shape[leading:], strict=False))
-    if port.shape.startswith("..."):
+    if pattern.startswith("..."):
         found["..."] = x.shape[:leading]
     if leading < 0 or (leading > 0 and "..." not in found):
-        raise _native.Error(f"{name}: {port.name} has {x.dim()} axes, but needs [{port.shape}]")
+        raise _native.Error(f"{call.op.name}: {port.name} has {x.dim()} axes, but needs [{pattern}]")
     for symbol, size in found.items():
         sizes.setdefault(symbol, size)
 
@@ -86,14 +92,14 @@ def forward(call: Call) -> list[Tensor]:
     given = [(port, x) for port, x in zip(op.inputs, call.inputs, strict=True) if x is not None]
     sizes: Sizes = dict(zip(op.options, call.options, strict=True))
     for port, x in given:
-        _match(op.name, port, x, sizes)
+        _match(call, port, x, sizes)
     if op.name in DERIVED:
         sizes |= DERIVED[op.name](sizes)
     leader = next(x for port, x in given if port.has_op_dtype)
     results = []
     for port in op.outputs_for(call.options):
         shape: list[Any] = []
-        for symbol in port.shape.split():
+        for symbol in port.shape_for(call.options).split():
             shape += sizes[symbol] if symbol in ("...", "*") else [sizes[symbol]]
         results.append(leader.new_empty(shape, dtype=_dtype(port.role, leader.dtype)))
     if not call.needs:

@@ -45,9 +45,6 @@ OPTIONS = {
     "chunk_gated_delta_rule/layer": layer(allow_neg_eigval=True),
     "chunk_kda/layer": layer(3),
     "chunk_kda/bounded": layer(3, lower_bound=-2.0),
-    "chunk_kda/intermediate": layer(3, return_intermediate_states=True, chunk_size=2),
-    "chunk_kda/intermediate_packed": delta(
-        1, 9, 3, **PACKED, return_intermediate_states=True, chunk_size=3),
     "fused_recurrent_kda": layer(3, lower_bound=-2.0),
     f"{RECURRENT}/layer": layer(),
     f"{RECURRENT}/bare": without(delta(2, 3), "g", "beta"),
@@ -126,6 +123,23 @@ def test_output_dropout_covers_every_part(group_norm):
     assert all(8 < part.count_nonzero() < 34 for part in y.chunk(3, 1))
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize(
+    "arguments",
+    [layer(3), delta(2, 70, 3, chunk_size=32), delta(1, 140, 3, cu_seqlens=integers(0, 7, 7, 140))],
+)
+def test_intermediate_states(arguments, device):
+    arguments = arguments | {"return_intermediate_states": True, "output_final_state": True}
+    ours = leaves(placed(arguments, device), lambda x: x.float())
+    with torch.inference_mode():
+        assert_agree(fusegrad.chunk_kda(**ours), reference.chunk_kda(**arguments), 1e-4)
+        if "cu_seqlens" not in ours:
+            meta = fusegrad.chunk_kda(**placed(ours, "meta"))
+            assert [x.shape for x in meta] == [x.shape for x in fusegrad.chunk_kda(**ours)]
+    with pytest.raises(fusegrad.Error, match="no gradient flows through intermediate states"):
+        fusegrad.chunk_kda(**ours)
+
+
 def test_hints_and_the_older_name_of_state_v_first():
     arguments = OPTIONS["chunk_gated_delta_rule/layer"]
     hints = dict(chunk_size=32, use_cache=True, head_first=False, transpose_state_layout=True)
@@ -140,6 +154,7 @@ def test_hints_and_the_older_name_of_state_v_first():
         ("chunk_kda", {"cp_context": object()}, NotImplementedError, "cp_context"),
         ("chunk_kda", {"head_first": True}, NotImplementedError, "head_first"),
         ("chunk_kda", {"allow_neg_eigval": True}, ValueError, "allow_neg_eigval needs"),
+        ("chunk_kda/layer", {"lower_bound": 0}, ValueError, "must be below 0"),
         ("chunk_kda/layer", {"safe_gate": True}, ValueError, "safe_gate needs"),
         ("chunk_kda/layer", {"transpose_state_layout": False}, ValueError, "pass only one"),
         ("chunk_gated_delta_rule", {"lower_bound": -5}, TypeError, "lower_bound"),

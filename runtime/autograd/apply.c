@@ -4,14 +4,16 @@
 
 static bool complain_of_shape(fg_node *node, int input, int symbol) {
     const fg_port *port = &node->op->inputs[input];
+    const char *pattern = fgi_pattern_of(port, node->options);
     fg_shape_text shape = fg_show_shape(node->inputs[input].shape);
     if (symbol == SYMBOLS)
         return fg_node_fail(node, "%s has shape %s, but needs [%s]", port->name, shape.text,
-                            port->shape);
+                            pattern);
     int source = node->sizes.source[symbol];
     const fg_port *other = &node->op->inputs[source];
     return fg_node_fail(node, "%s [%s] has shape %s, which does not fit %s [%s] of shape %s",
-                        port->name, port->shape, shape.text, other->name, other->shape,
+                        port->name, pattern, shape.text, other->name,
+                        fgi_pattern_of(other, node->options),
                         fg_show_shape(node->inputs[source].shape).text);
 }
 
@@ -39,7 +41,7 @@ static bool bind_input(fg_node *node, int input, fg_tensor x) {
         return fg_node_fail(node, "%s belongs to another context (on %s; this one is on %s)",
                             described->name, fg_device_name(x.context), fg_device_name(fg));
     if (!fgi_resolve(x, node->op->name, described->name, &tensor)) return false;
-    if (!fgi_parse_pattern(described->shape, &pattern))
+    if (!fgi_parse_pattern(fgi_pattern_of(described, node->options), &pattern))
         return fg_node_fail(node, "the descriptor has no valid shape for %s", described->name);
 
     int row_axes = fgi_row_axes(pattern, tensor.shape);
@@ -83,12 +85,12 @@ static bool settle_dtype(fg_node *node) {
 
 static bool bind(fg_node *node, const fg_call *call) {
     const fg_op *op = node->op;
+    for (int i = 0; i < FG_MAX_OPTIONS && op->options[i].name; i++)
+        node->options[i] = call->options[i];
     for (int i = 0; i < FG_MAX_INPUTS && op->inputs[i].name; i++)
         if (!bind_input(node, i, call->inputs[i])) return false;
-    for (int i = 0; i < FG_MAX_OPTIONS && op->options[i].name; i++) {
-        node->options[i] = call->options[i];
+    for (int i = 0; i < FG_MAX_OPTIONS && op->options[i].name; i++)
         if (!fgi_check_option(node->context, op, &op->options[i], call->options[i])) return false;
-    }
     if (!op->forward && !op->compose && !op->implementations)
         return fg_node_fail(node, "the descriptor has no forward");
     return settle_dtype(node);

@@ -77,7 +77,8 @@ bool fg_derive_size(fg_node *node, char letter, int64_t size, const char *formul
     int symbol = letter - 'A', source = sizes->source[symbol];
     if (sizes->known[symbol] && sizes->letters[symbol] != size)
         return fg_node_fail(node, "%s [%s] has shape %s, but %c must be %s = %" PRId64,
-                            node->op->inputs[source].name, node->op->inputs[source].shape,
+                            node->op->inputs[source].name,
+                            fgi_pattern_of(&node->op->inputs[source], node->options),
                             fg_show_shape(node->inputs[source].shape).text, letter,
                             formula ? formula : "its derived size", size);
     sizes->known[symbol] = true;
@@ -130,7 +131,7 @@ fg_index_list fg_input_indices(fg_node *node, int input) {
 
 static void make_output(fg_node *node, Port *port, const fg_port *described) {
     Pattern pattern;
-    if (!fgi_parse_pattern(described->shape, &pattern) ||
+    if (!fgi_parse_pattern(fgi_pattern_of(described, node->options), &pattern) ||
         !(pattern.any ? port->derived : fgi_fill_pattern(pattern, &node->sizes, &port->shape))) {
         fg_node_fail(node, "the shape of %s does not follow from the inputs, or has over %d axes",
                      described->name, FG_MAX_RANK);
@@ -182,6 +183,12 @@ fg_rows fg_kept(fg_node *node, int slot, fg_dtype dtype, int64_t rows, int64_t w
                      kept->layout.count, fg_dtype_name(kept->dtype), fg_dtype_name(dtype),
                      fg_show_shape(fg_shape2(rows, width)).text);
     return rows_of(node, *kept, width);
+}
+
+void fg_release_kept(fg_node *node, int slot) {
+    if (!node || (unsigned)slot >= FG_MAX_KEPT) return;
+    fgi_buffer_release(node->context, node->kept[slot].buffer);
+    node->kept[slot].buffer = NULL;
 }
 
 fg_draw fg_node_draw(fg_node *node) {

@@ -2,6 +2,10 @@
 #include "runtime/tensor/tensor.h"
 #include <string.h>
 
+const char *fgi_pattern_of(const fg_port *port, const double *options) {
+    return port->when.shape && options[port->when.option] != 0 ? port->when.shape : port->shape;
+}
+
 bool fgi_parse_pattern(const char *text, Pattern *pattern) {
     if (!text) return false;
     *pattern = (Pattern){.leading = strncmp(text, "...", 3) == 0, .any = strcmp(text, "*") == 0};

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_AUTOGRAD_PATTERN_H
 #define RUNTIME_AUTOGRAD_PATTERN_H
 
-#include <fusegrad/tensor.h>
+#include <fusegrad/op.h>
 
 // A slot for each capital letter, and one for "...".
 enum { LEADING = 26, SYMBOLS };
@@ -20,6 +20,9 @@ typedef struct {
     bool known[SYMBOLS];
     int source[SYMBOLS]; // the input that settled each
 } Sizes;
+
+// The port's pattern in a call with these options.
+const char *fgi_pattern_of(const fg_port *port, const double *options);
 
 // False for text that is not a pattern.
 bool fgi_parse_pattern(const char *text, Pattern *pattern);

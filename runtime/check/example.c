@@ -152,7 +152,7 @@ static fg_tensor make_input(Example *e, int input) {
     Pattern pattern = {0};
     fg_shape shape = {0};
     if (port->optional && !e->inputs[input]) return fg_absent();
-    bool parsed = fgi_parse_pattern(port->shape, &pattern);
+    bool parsed = fgi_parse_pattern(fgi_pattern_of(port, e->call.options), &pattern);
     if (port->role == FG_INDEX) count_list(e, pattern, e->inputs[input], input);
     const char *sample = e->op->examples ? e->op->examples[0] : NULL;
     if (!parsed || !settle_shape(e, pattern, input, &shape))

@@ -144,8 +144,13 @@ inline __device__ float sigmoid(float x) {
     return __fdividef(1, 1 + __expf(-x));
 }
 
+// max(x, 0) + log(1 + e) with e = exp(-|x|); and log(1 + e) = 2 atanh(z) with z = e / (2 + e),
+// which is at most 1/3. It keeps a small result's digits, in half the instructions of log1pf.
 inline __device__ float softplus(float x) {
-    return fmaxf(x, 0) + log1pf(expf(-fabsf(x)));
+    float e = __expf(-fabsf(x)), z = __fdividef(e, 2 + e), series = 0;
+#pragma unroll
+    for (int k = 6; k >= 0; k--) series = series * (z * z) + 2.0F / (2 * k + 1);
+    return fmaxf(x, 0) + z * series;
 }
 
 // d silu(x) / dx, given sigmoid(x).
