@@ -1,7 +1,5 @@
-# These have no f16 build. The first three hold no numbers of the build's type, and the others need
-# bf16's range.
-set(not_in_f16
-  "/(chunks/cuda|history/cuda|loss_scaler/cuda|lite_mla/tiled|softmax/hopper_sampled_[a-z]+)\\.cu$")
+# These hold no numbers of the build's type, so need no f16 build.
+set(not_in_f16 "/(chunks|history|loss_scaler)/cuda\\.cu$")
 
 # Compiles the sources whose names start with one of `prefixes`, in every folder, for one target and
 # dtype.
@@ -54,8 +52,8 @@ if(FUSEGRAD_HOPPER)
   set_source_files_properties(delta/tiled_scan.cu delta/tiled_gradients.cu hstu/tiled.cu
     PROPERTIES COMPILE_OPTIONS -Xptxas=--disable-warnings)
   # In f16, so do these.
-  set_source_files_properties(lite_mla/hopper.cu swiglu/hopper_gemm.cu PROPERTIES COMPILE_OPTIONS
-    "$<$<IN_LIST:BUILD_F16,$<TARGET_PROPERTY:COMPILE_DEFINITIONS>>:-Xptxas=--disable-warnings>")
+  set_source_files_properties(lite_mla/hopper.cu lite_mla/tiled.cu swiglu/hopper_gemm.cu
+    PROPERTIES COMPILE_OPTIONS "$<$<IN_LIST:BUILD_F16,$<TARGET_PROPERTY:COMPILE_DEFINITIONS>>:-Xptxas=--disable-warnings>")
 endif()
 
 # The list changes when a source is removed, which no remaining file's time would show.

@@ -5,7 +5,7 @@ set(gpu_suites
   runtime/compare runtime/graph runtime/interop runtime/memory runtime/parameters runtime/profile
   runtime/tape runtime/tensor ops/delta ops/delta_options ops/descriptors ops/hstu ops/lite_mla ops/plain ops/random
   ops/dqkwg ops/softmax ops/swiglu ops/small ops/hard_inputs ops/primitives ops/strided ops/reference
-  runtime/device ops/attention train/loop/loss_scaler
+  runtime/device ops/attention ops/hstu_cached train/loop/loss_scaler
   models/layers models/repeats train/loop/optimizer train/loop/trainer train/run/run train/serve/recommend
   train/serve/vectors train/tasks/rank train/features train/run/init train/loop/average
   train/serve/retest train/tasks/next_item/metrics train/run/architecture train/tasks/own_task)

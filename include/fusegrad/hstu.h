@@ -31,6 +31,17 @@ typedef struct {
 fg_tensor fg_hstu_attention(fg_tensor q, fg_tensor k, fg_tensor v, fg_sequences sequences,
                             fg_hstu_options options);
 
+// The keys and values of whole sequences, their newest tokens included.
+typedef struct {
+    fg_tensor k, v;    // [T, H, A] and [T, H, V]
+    fg_tensor lengths; // i64 [B], optional: the rows in use from each offset on. The rest are room
+} fg_hstu_cache;
+
+// The rows that fg_hstu_attention would give the last n tokens of each sequence, from only their
+// queries: q [B n, H, A] -> [B n, H, V]. No gradient flows through it.
+fg_tensor fg_hstu_cached_attention(fg_tensor q, fg_hstu_cache cache, fg_sequences sequences,
+                                   fg_hstu_options options);
+
 // What comes before attention in a block.
 typedef struct {
     int num_heads, attn_dim, hidden_dim; // H, A and V; required

@@ -204,6 +204,11 @@ fg_rows fg_gradient(fg_node *node, int input);
 // As fg_gradient, but always to be added to, for kernels that scatter.
 fg_rows fg_gradient_sum(fg_node *node, int input);
 
+// A weight that has no master copy, such as PyTorch's, ends with its gradient rounded to the op's
+// type. A kernel that writes all of it at once may ask for it in that type, which spares a pass.
+bool fg_takes_narrow_gradient(const fg_node *node, int weight);
+fg_rows fg_narrow_gradient(fg_node *node, int weight);
+
 // Gives an output's cotangent to an input of the same shape, without a copy where possible.
 void fg_pass_gradient(fg_node *node, int output, int input);
 

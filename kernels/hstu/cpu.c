@@ -12,7 +12,7 @@ enum { KEYS = 128, SCORE_STRIDE = KEYS + 16 };
 
 typedef struct {
     const HstuArgs *args;
-    int64_t start, head;
+    int64_t start, query_start, head;
     HstuMask mask;
     real *free_space;
 } Head;
@@ -43,10 +43,12 @@ static Panel zeroed(Head *head, int64_t width) {
     return take_zeros(&head->free_space, head->mask.length, width);
 }
 
+// `from` starts at the first query. In backward, that is the first key too.
 static void store(const Head *head, fg_rows to, double factor, Panel from, int64_t width) {
-    for (int token = 0; to.data && token < head->mask.length; token++)
-        put_scaled(row_of(to, head->start + token) + head->head * width, (real)factor,
-                   line(from, token), width, to.add);
+    int first = hstu_first_query(head->args, head->mask);
+    for (int token = first; to.data && token < head->mask.length; token++)
+        put_scaled(row_of(to, head->query_start + token) + head->head * width, (real)factor,
+                   line(from, token - first), width, to.add);
 }
 
 // Moves to the next tile that matters, trimmed to the keys that do. False after the last one.
@@ -116,20 +118,22 @@ static void weigh_row(Tile tile, real *scores) {
 
 static void forward_head(Head head, Panel scores) {
     const HstuArgs *a = head.args;
-    Factor q = rows_of(&head, a->q, a->attn_dim);
+    int first = hstu_first_query(a, head.mask);
+    Factor q = {row_of(a->q, head.query_start + first) + head.head * a->attn_dim, a->q.stride, 1};
     Panel k_across = packed_transposed(&head, a->k, a->attn_dim);
-    Panel v = packed(&head, a->v, a->hidden_dim), out = zeroed(&head, a->hidden_dim);
+    Panel v = packed(&head, a->v, a->hidden_dim);
+    Panel out = take_zeros(&head.free_space, head.mask.length - first, a->hidden_dim);
     uint8_t buckets[KEYS];
-    for (Tile t = {0}; next_tile(head.mask, &t);) {
-        multiply(scores, factor_from(q, t.query, 0), panel_from(k_across, 0, t.key), t.queries,
-                 t.keys, a->attn_dim, false);
+    for (Tile t = {first}; next_tile(head.mask, &t);) {
+        multiply(scores, factor_from(q, t.query - first, 0), panel_from(k_across, 0, t.key),
+                 t.queries, t.keys, a->attn_dim, false);
         for (int i = 0; i < t.queries; i++) {
             finish_scores(&head, t.query + i, t, line(scores, i), buckets);
             hide_unseen(head.mask, t.query + i, t, line(scores, i));
         }
         for (int i = 0; i < t.queries; i++) weigh_row(t, line(scores, i));
-        multiply(panel_from(out, t.query, 0), as_is(scores), panel_from(v, t.key, 0), t.queries,
-                 a->hidden_dim, t.keys, true);
+        multiply(panel_from(out, t.query - first, 0), as_is(scores), panel_from(v, t.key, 0),
+                 t.queries, a->hidden_dim, t.keys, true);
     }
     store(&head, a->out, 1.0 / a->max_seq_len, out, a->hidden_dim);
 }
@@ -213,7 +217,12 @@ static Head head_at(const HstuArgs *a, int64_t task) {
     int64_t n = a->cpu_order ? a->cpu_order[task / a->heads] & UINT32_MAX : task / a->heads;
     HstuSequence sequence = hstu_sequence(a, n);
     char *space = (char *)a->cpu_space + omp_get_thread_num() * hstu_cpu_bytes(a);
-    return (Head){a, sequence.start, task % a->heads, sequence.mask, (real *)space};
+    return (Head){a,
+                  sequence.start,
+                  hstu_query_start(a, n, sequence),
+                  task % a->heads,
+                  sequence.mask,
+                  (real *)space};
 }
 
 static int team_of(const HstuArgs *a, const fg_queue *queue) {

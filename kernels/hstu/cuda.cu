@@ -47,7 +47,7 @@ struct Shared {
 
 struct Task {
     HstuSequence sequence;
-    int64_t head;
+    int64_t query_start, head;
     int token; // the first of the block's own, within the sequence
 };
 
@@ -55,6 +55,7 @@ struct Task {
 // first, and every sequence has slots for the longest possible length.
 inline __host__ __device__ int64_t slot_count(const HstuArgs &a, int rows) {
     if (a.sequences == 0) return 0;
+    if (a.newest) return a.sequences * divide_up(a.newest, rows);
     if (a.sort_by_length) return a.sequences * divide_up(hstu_longest(&a), rows);
     return a.rows / rows + a.sequences;
 }
@@ -63,13 +64,16 @@ inline __host__ __device__ int64_t slot_count(const HstuArgs &a, int rows) {
 template <int ROWS>
 __device__ bool find_task(const HstuArgs &a, int64_t number, bool keys, Task &task) {
     int64_t slot = number / a.heads;
-    int64_t n = a.sort_by_length ? slot % a.sequences : sequence_of_slot(a, slot, ROWS);
+    bool by_depth = a.sort_by_length || a.newest;
+    int64_t n = by_depth ? slot % a.sequences : sequence_of_slot(a, slot, ROWS);
     task.sequence = hstu_sequence(&a, n);
+    task.query_start = hstu_query_start(&a, n, task.sequence);
     task.head = number % a.heads;
-    int64_t tiles = divide_up(task.sequence.mask.length, ROWS);
-    int64_t depth = a.sort_by_length ? (slot_count(a, ROWS) - 1 - slot) / a.sequences
-                                     : slot - task.sequence.start / ROWS - n;
-    task.token = (keys ? tiles - 1 - depth : depth) * ROWS;
+    int first = hstu_first_query(&a, task.sequence.mask);
+    int64_t tiles = divide_up(task.sequence.mask.length - first, ROWS);
+    int64_t depth = by_depth ? (slot_count(a, ROWS) - 1 - slot) / a.sequences
+                             : slot - task.sequence.start / ROWS - n;
+    task.token = first + (keys ? tiles - 1 - depth : depth) * ROWS;
     return depth >= 0 && depth < tiles;
 }
 
@@ -80,7 +84,8 @@ __device__ void fetch_side(const HstuBackwardArgs &b, const Task &task, int toke
     int64_t row = task.sequence.start + token;
     int rows = task.sequence.mask.length - token;
     fg_rows qk = keys ? a.k : a.q, vo = keys ? a.v : b.d_out;
-    fetch_tile(side.qk, row_of(qk, row) + task.head * a.attn_dim, qk.stride, rows, a.attn_dim);
+    fetch_tile(side.qk, row_of(qk, keys ? row : task.query_start + token) + task.head * a.attn_dim,
+               qk.stride, rows, a.attn_dim);
     if (with_vo)
         fetch_tile(side.vo, row_of(vo, row) + task.head * a.hidden_dim, vo.stride, rows,
                    a.hidden_dim);
@@ -151,8 +156,8 @@ __device__ void store_result(const HstuBackwardArgs &b, const Task &task, Fragme
 #pragma unroll 2
         for (int row = warp_row();
              row < min(warp_row() + WARP_ROWS, task.sequence.mask.length - task.token); row++)
-            put(result_of(b, PASS), task.sequence.start + task.token + row,
-                task.head * width + column, float(tile.at[row][column]));
+            put(result_of(b, PASS), task.query_start + task.token + row, task.head * width + column,
+                float(tile.at[row][column]));
     __syncthreads();
 }
 

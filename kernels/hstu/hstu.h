@@ -44,6 +44,11 @@ typedef struct {
     uint64_t bucket_starts[HSTU_BUCKETS]; // the least gap of each
     void *cpu_space;                      // hstu_cpu_bytes for each thread
     int64_t *cpu_order;                   // [sequences], under sort_by_length
+
+    // hstu_forward and hstu_tiled_forward also take keys and values from a cache. Then q and out
+    // have a row for only the newest tokens of each sequence, and no spare rows.
+    int newest;            // how many those are; 0 without a cache
+    fg_index_list lengths; // optional: how many of each sequence's rows are in use
 } HstuArgs;
 
 KERNEL(hstu_forward, HstuArgs);
@@ -116,14 +121,31 @@ typedef struct {
     HstuMask mask;
 } HstuSequence;
 
+// The first token that has a query.
+SHARED int hstu_first_query(const HstuArgs *a, HstuMask mask) {
+    return a->newest && mask.length ? mask.length - a->newest : 0;
+}
+
+// Token t of sequence n has this row of q and out, plus t.
+SHARED int64_t hstu_query_start(const HstuArgs *a, int64_t n, HstuSequence sequence) {
+    return a->newest ? n * a->newest - hstu_first_query(a, sequence.mask) : sequence.start;
+}
+
+SHARED int64_t hstu_query_rows(const HstuArgs *a) {
+    return a->newest ? a->sequences * a->newest : a->rows;
+}
+
 // Sequence n; or, with the error word set, an empty one if its offsets or targets are wrong.
 DEVICE HstuSequence hstu_sequence(const HstuArgs *a, int64_t n) {
     HstuSequence sequence = {0, hstu_mask(0, 0, true, 0, 0)};
     if (!index_within(a->offsets, n, 0, n == 0 ? 0 : a->rows)) return sequence;
     int64_t start = a->offsets.data[n];
-    if (!index_within(a->offsets, n + 1, start, smaller(start + a->max_seq_len, a->rows)))
+    if (!index_within(a->offsets, n + 1, start + a->newest,
+                      smaller(start + a->max_seq_len, a->rows)))
         return sequence;
     int64_t length = a->offsets.data[n + 1] - start;
+    if (a->lengths.data && !index_within(a->lengths, n, a->newest, length)) return sequence;
+    if (a->lengths.data) length = a->lengths.data[n];
     if (a->num_targets.data && !index_within(a->num_targets, n, 0, length)) return sequence;
     int targets = a->num_targets.data ? (int)a->num_targets.data[n] : 0;
     sequence.start = start;
@@ -131,8 +153,9 @@ DEVICE HstuSequence hstu_sequence(const HstuArgs *a, int64_t n) {
     return sequence;
 }
 
-// The first spare row.
+// The first spare row of a result.
 SHARED int64_t hstu_used_rows(const HstuArgs *a) {
+    if (a->newest) return a->rows;
     return smaller(larger(a->offsets.data[a->sequences], 0), a->rows);
 }
 

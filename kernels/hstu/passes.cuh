@@ -60,11 +60,10 @@ __device__ void hide_unless(Fragment<N> &h, int own, int other, Sees sees) {
     }
 }
 
-// A warp's 16 tokens from `own` on, against the N from `other` on. Both are multiples of their
-// count.
+// A warp's 16 tokens from `own` on, against the N from `other` on, which is a multiple of N.
 template <Pass PASS, int N>
 __device__ void hide_unseen(Fragment<N> &h, HstuMask mask, int own, int other) {
-    if (own / N == other / N && hstu_is_triangle(mask, other, N))
+    if (own / N == other / N && own % WARP_ROWS == 0 && hstu_is_triangle(mask, other, N))
         return hide_unless<PASS>(h, own % N, 0, [](int query, int key) { return key <= query; });
     mask.length = INT32_MAX;
     hide_unless<PASS>(h, own, other,

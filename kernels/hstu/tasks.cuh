@@ -11,14 +11,19 @@ struct Task {
     HstuMask mask; // of length 0 when no task is left
     int start, token, head;
     Pass pass;
+    int query_start; // of q and out; with a cache, it is not `start`
 
     __device__ Place place(int first_token) const {
         return {start + first_token, 0, mask.length - first_token, head};
+    }
+    __device__ Place own_place(int first_token) const {
+        return {query_start + first_token, 0, mask.length - first_token, head};
     }
 };
 
 // Every task has a number below this, but not every number has a task.
 inline unsigned task_numbers(const HstuArgs &a, int tokens, unsigned passes) {
+    if (a.newest) return a.sequences * a.heads * divide_up(a.newest, tokens);
     return (a.rows / tokens + a.sequences) * a.heads * passes;
 }
 
@@ -34,9 +39,27 @@ __device__ bool find_task(const HstuArgs &a, unsigned number, Pass first_pass, u
     if (rank >= tiles * per_slot) return false;
     Pass pass = Pass(first_pass + rank % passes);
     unsigned head = rank / passes / tiles, tile = rank / passes % tiles;
-    task = {sequence.mask, int(sequence.start),
-            int(pass == KEYS ? tile : tiles - 1 - tile) * TOKENS, int(head), pass};
+    task = {sequence.mask,
+            int(sequence.start),
+            int(pass == KEYS ? tile : tiles - 1 - tile) * TOKENS,
+            int(head),
+            pass,
+            int(sequence.start)};
     return true;
+}
+
+// With a cache. Its first token may be any, and not only a multiple of TOKENS.
+template <int TOKENS>
+__device__ bool find_cached_task(const HstuArgs &a, unsigned number, Task &task) {
+    unsigned heads = a.heads, tiles = (a.newest + TOKENS - 1) / TOKENS, n = number / tiles / heads;
+    HstuSequence sequence = hstu_sequence(&a, n);
+    task = {sequence.mask,
+            int(sequence.start),
+            hstu_first_query(&a, sequence.mask) + int(number % tiles) * TOKENS,
+            int(number / tiles % heads),
+            OUT,
+            int(hstu_query_start(&a, n, sequence))};
+    return sequence.mask.length > 0;
 }
 
 template <int ROWS>

@@ -65,7 +65,7 @@ __device__ void load_own(S &shared, const Job &job, const Task &task, unsigned t
 #pragma unroll
     for (int i = 0; i < S::GROUPS * S::OWN; i++)
         load_async(shared.own[i / S::OWN][i % S::OWN], job.own[i % S::OWN],
-                   task.place(task.token + i / S::OWN * ROWS), shared.landed[turn % 2]);
+                   task.own_place(task.token + i / S::OWN * ROWS), shared.landed[turn % 2]);
 }
 
 template <int HEAD>
@@ -127,7 +127,7 @@ __device__ void store_sums(Sums<S::HEAD> &sums, S &shared, const Job &job, const
     __syncthreads();
     if (!starts_copies()) return;
     for (int group = 0; group < S::GROUPS; group++) {
-        Place place = task.place(task.token + group * ROWS);
+        Place place = task.own_place(task.token + group * ROWS);
         if (S::SUMS_P) store_async(job.p_sums, shared.own[group][S::OWN - 1], place);
         if (S::SUMS_DS) store_async(job.ds_sums, shared.own[group][0], place);
     }
@@ -165,7 +165,9 @@ __global__ void __launch_bounds__(S::THREADS, S::BLOCKS)
     __syncthreads();
     unsigned turn = 0;
     for (unsigned number = blockIdx.x; number < job.numbers; number += gridDim.x)
-        if (Task task; find_task<S::TOKENS>(a, number, S::PASS, 1, task))
+        if (Task task; S::PASS == OUT && a.newest
+                           ? find_cached_task<S::TOKENS>(a, number, task)
+                           : find_task<S::TOKENS>(a, number, S::PASS, 1, task))
             run_task(shared, job, task, turn);
     if (S::PASS == OUT) check_sequences(a);
     if (S::SUMS_P)

@@ -28,7 +28,7 @@
 // Tokens are handled a chunk at a time. A causal span is one chunk, and a plain one several.
 enum { MLA_CHUNK = 64 };
 
-// The tiled kernels take bf16 heads that are multiples of 8. Only Hopper has room for causal ones
+// The tiled kernels take 16-bit heads that are multiples of 8. Only Hopper has room for causal ones
 // of over 64.
 enum { MLA_TILED_MAX_SIZE = 128 };
 

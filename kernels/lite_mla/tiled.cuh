@@ -15,6 +15,15 @@ constexpr int CHUNK = MLA_CHUNK;
 template <int SIZE>
 using ChunkTile = SwizzledTile<CHUNK, std::max(SIZE, 64)>;
 
+// In f16, sums and weights are multiplied by gains that bring the largest to this.
+constexpr bool USES_GAINS = DTYPE == FG_F16;
+constexpr float TOP = 1 << 14;
+
+// A power of two.
+inline __device__ float gain_for(float largest) {
+    return TOP / __uint_as_float(__float_as_uint(fmaxf(largest, 0x1p-48F)) & 0x7F800000);
+}
+
 struct Job {
     LiteMlaArgs a;
     TensorMap<CHUNK> operands[4];  // by MlaOperand
@@ -66,13 +75,17 @@ __device__ Fragment<SIZE> own_rows(const Tile &tile) {
     return unpacked(load_packed<SIZE>(tile, warp_row()));
 }
 
-// Replaces this warp's rows of q or k with their ReLU, times a factor for each token. NaN stays
-// NaN.
-template <int SIZE, class Tile>
-__device__ void rectify(Tile &tile, RowPair factors = {{1, 1}}) {
+// Replaces this warp's rows of q or k with their ReLU, times factor(entry). NaN stays NaN.
+template <int SIZE, class Tile, class Factor>
+__device__ void rectify(Tile &tile, Factor factor) {
     Fragment<SIZE> x = own_rows<SIZE>(tile);
-    x = entries<SIZE>([&](int e) { return x.at[e] <= 0 ? 0 : x.at[e] * factors.of(e); });
+    x = entries<SIZE>([&](int e) { return x.at[e] <= 0 ? 0 : x.at[e] * factor(e); });
     store_packed(tile, packed(x), warp_row());
+}
+
+template <int SIZE, class Tile>
+__device__ void rectify(Tile &tile) {
+    rectify<SIZE>(tile, [](int) { return 1.0F; });
 }
 
 // Lets every warp, TMA and wgmma see what the block has written to shared memory.

@@ -9,16 +9,20 @@ namespace {
 
 constexpr uint32_t NO_ENTRY = 0xFFFF0000;
 
+// exp(logit) fits bf16 as it is. In f16, weights have gains that keep them below this.
+constexpr bool USES_GAINS = DTYPE == FG_F16;
+constexpr float TOP = USES_GAINS ? 1 << 14 : 1;
+
 // The item is permuted as a column of SwizzledTile is in that row, which spares backward the work.
 inline __device__ uint32_t entry_of(int item, int64_t row, float weight) {
-    return (item ^ uint32_t(row) % 8 * 8) << 16 | __bfloat16_as_ushort(real(weight));
+    return (item ^ uint32_t(row) % 8 * 8) << 16 | pack_pair(weight, 0);
 }
 
 // A warp holds a padded row as a pair of columns to each lane.
 constexpr int PAIRS = COSINE_WIDTH / 2;
 
 inline __device__ float2 widened(uint32_t pair) {
-    return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xFFFF0000)};
+    return {unpack_pair(pair, false), unpack_pair(pair, true)};
 }
 
 inline __device__ float row_dot(float2 a, float2 b) {

@@ -10,10 +10,11 @@
 // The last is the most that 1 / temperature may be, for sums of exp(logit) to stay within f32.
 enum { COSINE_WIDTH = 64, COSINE_MAX_ITEMS = 1 << 15, MAX_INVERSE_TEMPERATURE = 64 };
 
+// f16 takes only one group, whose weights wait for their total before they are rounded.
 enum { NEGATIVES_PER_GROUP = 128 };
 
 // `cosine_softmax` writes everything from `units` on; rows there end in zeros. An entry is a
-// candidate: its upper 16 bits say which item, and the lower are a weight, as bf16. The gradient of
+// candidate: its upper 16 bits say which item, and the lower are a weight. The gradient of
 // an item's unit vector is the sum of its entries' weights times their rows of scaled_x.
 typedef struct {
     fg_rows x, table;

@@ -61,7 +61,7 @@ __device__ void spread_entries(Spread &spread, uint32_t first_item, const Entrie
     auto place = [&](int row, uint32_t entry) {
         uint32_t own = entry - (first_item << 16), column = own >> 16;
         real &cell = spread.panel[column / Spread::WIDTH][first + row][column % Spread::WIDTH];
-        if (own < BLOCK_ITEMS << 16) cell = __ushort_as_bfloat16(entry);
+        if (own < BLOCK_ITEMS << 16) reinterpret_cast<uint16_t &>(cell) = entry;
     };
 #pragma unroll
     for (auto &panel : spread.panel) reinterpret_cast<uint4 *>(panel[first])[lane()] = {};
@@ -161,7 +161,7 @@ __global__ void __launch_bounds__(BLOCK, 6)
     float scale = *b.d_loss * *b.inv_count;
     for_each_row(warps, [&](int64_t warp) {
         if (warp < items)
-            put_pair<float>(b.d_table, warp, a.width, scale,
+            put_pair<float>(b.d_table, warp, a.width, scale / TOP,
                             item_gradient(a, partials, parts, warp));
         else
             scale_dx(b, (warp - items) * DX_ROWS_PER_WARP, scale);

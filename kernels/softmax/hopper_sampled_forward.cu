@@ -142,13 +142,28 @@ __device__ uint32_t transposed(uint32_t square) {
 // Sums over the negatives so far. Each lane has a part of `weight`.
 struct Sums {
     float weight, dx[8];
+    float gain = 1; // of dx
+
+    // The gain falls if these weights are the largest so far.
+    __device__ void fit(float own_weight, bool first) {
+        float largest = __uint_as_float(__reduce_max_sync(ALL_LANES, __float_as_uint(own_weight)));
+        float next = __fdividef(TOP, fmaxf(largest, 0x1p-100F));
+        if (!first) next = fminf(next, gain);
+        for (float &x : dx) x *= __fdividef(next, gain);
+        gain = next;
+    }
+
+    // In bf16 it is rounded already.
+    __device__ uint32_t in_upper_half(float weight) const {
+        return USES_GAINS ? pack_pair(0, gain * weight) : __float_as_uint(weight);
+    }
 
     // Transposed, one word of what the warp has read is a left side, whose depth runs over the
     // teams' half items. The right side has their weights, in even or odd columns by the half.
     __device__ void add(uint4 first, uint4 second, float first_weight, float second_weight) {
         uint32_t choice = lane() & 4 ? 0x3244 : 0x4432;
-        uint32_t top = __byte_perm(__float_as_uint(first_weight), 0, choice);
-        uint32_t bottom = __byte_perm(__float_as_uint(second_weight), 0, choice);
+        uint32_t top = __byte_perm(in_upper_half(first_weight), 0, choice);
+        uint32_t bottom = __byte_perm(in_upper_half(second_weight), 0, choice);
         mma(dx,
             {transposed(first.x), transposed(first.y), transposed(second.x), transposed(second.y)},
             top, bottom);
@@ -163,7 +178,7 @@ struct Sums {
 #pragma unroll
         for (int e = 0; e < 8; e++)
             if (lane() % 4 == 0)
-                row[e % 2 * 32 + lane() / 8 * 8 + e / 2 * 2 + lane() / 4 % 2] = dx[e];
+                row[e % 2 * 32 + lane() / 8 * 8 + e / 2 * 2 + lane() / 4 % 2] = dx[e] * (1 / gain);
         __syncwarp();
         return reinterpret_cast<float2 *>(row)[own_pair()];
     }
@@ -179,16 +194,25 @@ __device__ PerTeam<uint4> load_items(const CosineSoftmaxArgs &a, const uint32_t 
     return items;
 }
 
-// Returns the entry of one of them.
-__device__ uint32_t add_negatives(const CosineSoftmaxArgs &a, int64_t row, const Scorer &score,
-                                  const uint32_t *ids, float *weights, Sums &sums) {
-    PerTeam<uint4> items = load_items(a, ids);
-    float cosine = 0;
+// Which of a round's negatives this lane looks after.
+__device__ unsigned own_negative() {
+    return threadIdx.x % 4 * TEAM + threadIdx.x % WARP / 4;
+}
+
+// Multiplies their weights by exp(logit), and returns this lane's.
+__device__ float add_negatives(const CosineSoftmaxArgs &a, const Scorer &score, Group &group,
+                               int first, Sums &sums) {
+    PerTeam<uint4> items = load_items(a, group.ids + first);
+    float cosine = 0, *weights = group.weights + first;
 #pragma unroll
     for (int j = 0; j < TEAM; j++)
         if (float scored = score(items.at[j]); lane() / 4 == j) cosine = scored;
-    unsigned own = threadIdx.x % 4 * TEAM + threadIdx.x % WARP / 4;
-    float weight = float(real(weights[own] * __expf(a.inverse_temperature * cosine)));
+    unsigned own = own_negative();
+    float weight = weights[own] * __expf(a.inverse_temperature * cosine);
+    if (USES_GAINS)
+        sums.fit(weight, first == 0);
+    else
+        weight = float(real(weight));
     weights[own] = weight;
     __syncwarp();
     auto own_weights = reinterpret_cast<const PerTeam<float> *>(weights)[lane() % 4];
@@ -196,25 +220,31 @@ __device__ uint32_t add_negatives(const CosineSoftmaxArgs &a, int64_t row, const
     for (int j = 0; j < TEAM; j += 2)
         sums.add(items.at[j], items.at[j + 1], own_weights.at[j], own_weights.at[j + 1]);
     sums.weight += weight;
-    return weight == 0 ? NO_ENTRY : entry_of(ids[own], row, weight);
+    return weight;
 }
 
 __device__ uint32_t *entries_of(const CosineSoftmaxArgs &a, int64_t row, int first) {
     return a.entries + first * a.rows + row * NEGATIVES_PER_GROUP;
 }
 
+__device__ uint32_t own_entry(const Group &group, int first, int64_t row, float weight) {
+    return weight == 0 ? NO_ENTRY : entry_of(group.ids[first + own_negative()], row, weight);
+}
+
+// In f16, the entries are left for the caller to write.
 __device__ Sums sum_negatives(const CosineSoftmaxArgs &a, int64_t row, fg_draw draw,
                               uint32_t target, uint32_t x, Group &group) {
     Scorer score(x);
     Sums sums = {};
 #pragma unroll 1
-    for (int first = 0; first < a.negatives; first += NEGATIVES_PER_GROUP) {
+    for (int first = 0; first < (USES_GAINS ? 1 : a.negatives); first += NEGATIVES_PER_GROUP) {
         draw_group(a, row, draw, first, target, group);
         uint32_t *entries = entries_of(a, row, first);
 #pragma unroll 1
-        for (int n = 0; n < NEGATIVES_PER_GROUP; n += WARP)
-            entries[n + lane()] =
-                add_negatives(a, row, score, group.ids + n, group.weights + n, sums);
+        for (int n = 0; n < NEGATIVES_PER_GROUP; n += WARP) {
+            float weight = add_negatives(a, score, group, n, sums);
+            if (!USES_GAINS) entries[n + lane()] = own_entry(group, n, row, weight);
+        }
     }
     return sums;
 }
@@ -234,12 +264,17 @@ __device__ void softmax_row(const CosineSoftmaxArgs &a, int64_t row, fg_draw dra
     int target = a.targets.data[row];
     uint32_t target_pair = pair_in(a.units, target);
     Sums sums = sum_negatives(a, row, draw, target, unit.pair, group);
-    float2 x = widened(unit.pair), wanted = widened(target_pair), dx = sums.own_dx(group.weights);
+    float2 x = widened(unit.pair), wanted = widened(target_pair);
     float logit = a.inverse_temperature * row_dot(x, wanted), others = warp_sum(sums.weight);
-    float own = __expf(logit), total = others + own,
-          scale = __fdividef(a.inverse_temperature, total);
+    float own = __expf(logit), total = others + own;
+    float scale = __fdividef(a.inverse_temperature, total), gain = USES_GAINS ? TOP / total : 1;
+    for (int n = 0; USES_GAINS && n < NEGATIVES_PER_GROUP; n += WARP)
+        entries_of(a, row, 0)[n + lane()] =
+            own_entry(group, n, row, gain * group.weights[n + own_negative()]);
+    float2 dx = sums.own_dx(group.weights);
     dx = {scale * (dx.x - others * wanted.x), scale * (dx.y - others * wanted.y)};
-    write_row(a, row, __logf(total) - __logf(own), entry_of(target, row, -others),
+    if (USES_GAINS) scale = a.inverse_temperature; // 1 / total is in the entries
+    write_row(a, row, __logf(total) - __logf(own), entry_of(target, row, -gain * others),
               pack_pair(scale * x.x, scale * x.y), through_norm(dx, x, unit.factor));
 }
 
@@ -251,7 +286,7 @@ __device__ void leave_row_out(const CosineSoftmaxArgs &a, int64_t row) {
 }
 
 // A block is one warp, so that all that follows from the row is known to be the same in every lane.
-__global__ void __launch_bounds__(WARP, 24)
+__global__ void __launch_bounds__(WARP, USES_GAINS ? 20 : 24)
     softmax_kernel(const __grid_constant__ CosineSoftmaxArgs a) {
     int64_t row = blockIdx.x;
     float2 x = load_pair(row_of(a.x, row), a.width);

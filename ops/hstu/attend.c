@@ -111,7 +111,7 @@ static void backward(fg_node *node) {
 const fg_implementation fgi_attention_general = {"general", NULL, forward, backward};
 
 void fgi_attend(fg_node *node, HstuArgs args) {
-    if (fgi_attention_is_short(node))
+    if (fgi_attention_is_short(node) && !args.newest)
         LAUNCH(node, hstu_short_forward, &args);
     else if (fgi_attention_is_tiled(node))
         fgi_attend_tiled(node, args);

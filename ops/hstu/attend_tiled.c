@@ -14,7 +14,7 @@ bool fgi_attention_is_tiled(const fg_node *node) {
 
 static bool suits_long(const fg_node *node, const HstuArgs *a) {
     return fgi_on_hopper(node) && larger(a->attn_dim, a->hidden_dim) <= HSTU_SMALL_HEAD &&
-           !a->pos_bias && !a->time_bias;
+           !a->pos_bias && !a->time_bias && !a->newest;
 }
 
 // One of attention's matrices. If its heads are not TMA-aligned, the kernels get a padded copy.
@@ -22,8 +22,8 @@ typedef struct {
     Grouped given, used;
 } Heads;
 
-static Heads heads_of(fg_node *node, fg_rows *matrix, char size) {
-    Grouped given = {*matrix, fg_size(node, 'T'), fg_size(node, size)};
+static Heads heads_of(fg_node *node, fg_rows *matrix, int64_t rows, char size) {
+    Grouped given = {*matrix, rows, fg_size(node, size)};
     Grouped used = {*matrix, given.rows, round_up(given.width, 8)};
     if (matrix->data &&
         (used.width != given.width || !tma_aligned(*matrix, given.rows, fg_node_dtype(node))))
@@ -37,22 +37,22 @@ static void copy_heads(fg_node *node, Grouped from, Grouped to) {
     if (from.matrix.data != to.matrix.data) LAUNCH(node, resize, &args);
 }
 
-static void pad_input(fg_node *node, fg_rows *matrix, char size) {
-    Heads heads = heads_of(node, matrix, size);
+static void pad_input(fg_node *node, fg_rows *matrix, int64_t rows, char size) {
+    Heads heads = heads_of(node, matrix, rows, size);
     copy_heads(node, heads.given, heads.used);
 }
 
 static void pad_qkv(fg_node *node, HstuArgs *a) {
-    pad_input(node, &a->q, 'A');
-    pad_input(node, &a->k, 'A');
-    pad_input(node, &a->v, 'V');
+    pad_input(node, &a->q, hstu_query_rows(a), 'A');
+    pad_input(node, &a->k, a->rows, 'A');
+    pad_input(node, &a->v, a->rows, 'V');
     a->attn_dim = round_up(a->attn_dim, 8);
     a->hidden_dim = a->out_dim = round_up(a->hidden_dim, 8);
 }
 
 void fgi_attend_tiled(fg_node *node, HstuArgs args) {
     pad_qkv(node, &args);
-    Heads out = heads_of(node, &args.out, 'V');
+    Heads out = heads_of(node, &args.out, hstu_query_rows(&args), 'V');
     if (suits_long(node, &args))
         LAUNCH(node, hstu_long_forward, &args);
     else
@@ -73,10 +73,10 @@ static void run_tiled_backward(fg_node *node, HstuBackwardArgs *args) {
 
 void fgi_attend_tiled_backward(fg_node *node, HstuBackwardArgs args) {
     pad_qkv(node, &args.forward);
-    pad_input(node, &args.d_out, 'V');
-    Heads dq = heads_of(node, &args.dq, 'A');
-    Heads dk = heads_of(node, &args.dk, 'A');
-    Heads dv = heads_of(node, &args.dv, 'V');
+    pad_input(node, &args.d_out, args.forward.rows, 'V');
+    Heads dq = heads_of(node, &args.dq, args.forward.rows, 'A');
+    Heads dk = heads_of(node, &args.dk, args.forward.rows, 'A');
+    Heads dv = heads_of(node, &args.dv, args.forward.rows, 'V');
     if (suits_long(node, &args.forward))
         LAUNCH(node, hstu_long_backward, &args);
     else

@@ -53,7 +53,7 @@ static const char *const examples[] = {
 
 const fg_op fgi_op_hstu_attention = {
     .name = "hstu_attention",
-    .inputs = {ATTENTION_INPUTS,
+    .inputs = {ATTENTION_INPUTS(OFFSETS_RULE),
                {"q", "T H A", .saved = true},
                {"k", "T H A", .saved = true},
                {"v", "T H V", .saved = true}},

@@ -9,9 +9,10 @@
 enum { SEQ_OFFSETS, NUM_TARGETS, POS_BIAS, TIME_BIAS, Q_TIME, K_TIME, ATTENTION_INPUT_COUNT };
 
 // clang-format off
-#define ATTENTION_INPUTS                                                                           \
-    {"seq_offsets", "E", FG_INDEX, .saved = true,                                                  \
-     .rule = "offsets rise from 0, by at most max_seq_len each, and end within the rows"},         \
+#define OFFSETS_RULE "offsets rise from 0, by at most max_seq_len each, and end within the rows"
+
+#define ATTENTION_INPUTS(offsets_rule)                                                             \
+    {"seq_offsets", "E", FG_INDEX, .saved = true, .rule = (offsets_rule)},                         \
     {"num_targets", "B", FG_INDEX, .optional = true, .saved = true,                                \
      .rule = "a sequence has no more targets than tokens"},                                        \
     {"pos_bias", "P", FG_WEIGHT, .optional = true, .saved = true},                                 \
@@ -31,8 +32,8 @@ enum { MAX_SEQ_LEN, ATTN_ALPHA, CAUSAL, MAX_ATTN_LEN, CONTEXTUAL_SEQ_LEN, SORT_B
     {"sort_by_length", FG_FLAG}
 // clang-format on
 
-// hstu_attention's own inputs.
-enum { ATTENTION_Q = ATTENTION_INPUT_COUNT, ATTENTION_K, ATTENTION_V };
+// hstu_attention's own inputs. Only hstu_cached_attention has the last.
+enum { ATTENTION_Q = ATTENTION_INPUT_COUNT, ATTENTION_K, ATTENTION_V, CACHE_LENGTHS };
 
 extern const fg_implementation fgi_attention_hopper_short, fgi_attention_tiled,
     fgi_attention_general;

@@ -36,7 +36,7 @@ static const char *const examples[] = {
 
 const fg_op fgi_op_hstu_preprocess_attention = {
     .name = "hstu_preprocess_attention",
-    .inputs = {ATTENTION_INPUTS,
+    .inputs = {ATTENTION_INPUTS(OFFSETS_RULE),
                {"x", "T D", .saved = true},
                {"uvqk_weight", "D W", FG_WEIGHT, .saved = true},
                {"uvqk_bias", "W", FG_WEIGHT, .optional = true, .saved = true},

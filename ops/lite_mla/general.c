@@ -24,15 +24,13 @@ static void run_forward(fg_node *node, bool tiled) {
     fg_project(node, fgi_lite_mla_output(node, a.out), (fg_rows){0}, fg_output(node, 0));
 }
 
-// Their operands need bf16's range.
 static bool suits_tiles(const fg_node *node) {
     int64_t heads = (int64_t)fg_node_option(node, NUM_HEADS), size = fg_size(node, 'C') / heads,
             rows = fg_input_rows(node, X);
     bool fits = size <= 64 || fg_node_option(node, CAUSAL) == 0 || fgi_on_hopper(node);
     bool has_sequences = !fg_has_input(node, SEQ_OFFSETS) || fg_size(node, 'E') > 1;
-    return fg_node_dtype(node) == FG_BF16 && fgi_on_tensor_cores(node) && size % 8 == 0 &&
-           size <= MLA_TILED_MAX_SIZE && fits && has_sequences && rows > 0 &&
-           (rows + fg_size(node, 'E')) * heads < TMA_MAX_ROWS;
+    return fgi_on_tensor_cores(node) && size % 8 == 0 && size <= MLA_TILED_MAX_SIZE && fits &&
+           has_sequences && rows > 0 && (rows + fg_size(node, 'E')) * heads < TMA_MAX_ROWS;
 }
 
 // Both sets of kernels keep the same matrices, so backward may take the general ones in a context

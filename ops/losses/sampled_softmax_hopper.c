@@ -11,14 +11,14 @@ enum {
     KEPT_ENTRIES
 };
 
-// The weights exp(logit) need bf16's range.
 bool fgi_fused_cosine_softmax_supports(const fg_call *call) {
     fg_tensor x = call->inputs[X];
     fg_shape table = fg_shape_of(call->inputs[TABLE]);
-    return fg_dtype_of(x) == FG_BF16 && fgi_has_hopper(x.context, FG_BF16) &&
-           table.size[0] <= COSINE_MAX_ITEMS && table.size[1] <= COSINE_WIDTH &&
+    int most_negatives = fg_dtype_of(x) == FG_F16 ? (int)NEGATIVES_PER_GROUP : COSINE_MAX_ITEMS;
+    return fgi_has_hopper(x.context, fg_dtype_of(x)) && table.size[0] <= COSINE_MAX_ITEMS &&
+           table.size[1] <= COSINE_WIDTH &&
            call->options[TEMPERATURE] * MAX_INVERSE_TEMPERATURE >= 1 &&
-           call->options[NEGATIVES] <= COSINE_MAX_ITEMS;
+           call->options[NEGATIVES] <= most_negatives;
 }
 
 static CosineSoftmaxArgs arguments_for(fg_node *node) {
@@ -29,9 +29,9 @@ static CosineSoftmaxArgs arguments_for(fg_node *node) {
                            .width = (int)fg_size(node, 'D'),
                            .inverse_temperature = (float)(1 / fg_node_option(node, TEMPERATURE)),
                            .eps = (float)fg_node_option(node, EPS)};
-    a.units = fg_kept(node, KEPT_UNITS, FG_BF16, items, COSINE_WIDTH).data;
+    a.units = fg_kept(node, KEPT_UNITS, fg_node_dtype(node), items, COSINE_WIDTH).data;
     a.factors = fgi_kept_wide(node, KEPT_FACTORS, items, 1);
-    a.scaled_x = fg_kept(node, KEPT_X, FG_BF16, rows, COSINE_WIDTH).data;
+    a.scaled_x = fg_kept(node, KEPT_X, fg_node_dtype(node), rows, COSINE_WIDTH).data;
     a.target_entries = fg_kept(node, KEPT_TARGET_ENTRIES, FG_I32, rows, 1).data;
     a.entries =
         fg_kept(node, KEPT_ENTRIES, FG_I32, rows, negative_groups(&a) * NEGATIVES_PER_GROUP).data;

@@ -74,13 +74,13 @@ static void to_input_and_bias(fg_node *node, fg_projection p, fg_rows dy, fg_row
 
 // d_weight = x^T dy or, stored transposed, dy^T x.
 void fg_project_backward(fg_node *node, fg_projection p, fg_rows dy, fg_rows dx) {
-    bool flip = p.weight_transposed;
+    bool flip = p.weight_transposed, narrow = fg_takes_narrow_gradient(node, p.weight);
     to_input_and_bias(node, p, dy, dx);
     fg_gemm(node, (fg_gemm_args){.a = flip ? dy : p.x,
                                  .a_transposed = true,
                                  .b = flip ? p.x : dy,
-                                 .c = fg_gradient(node, p.weight),
-                                 .wide = true,
+                                 .c = (narrow ? fg_narrow_gradient : fg_gradient)(node, p.weight),
+                                 .wide = !narrow,
                                  .m = flip ? p.out : p.in,
                                  .n = flip ? p.in : p.out,
                                  .k = p.rows});

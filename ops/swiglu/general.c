@@ -64,7 +64,7 @@ static void sum_biases(fg_node *node, const SwigluBlock *b, void *sums, int64_t 
 static fg_gemm_args to_weight(const SwigluBlock *b, fg_rows dy, fg_rows x, fg_rows d_weight,
                               int64_t m, int64_t n) {
     return (fg_gemm_args){
-        dy, x, d_weight, .m = m, .n = n, .k = b->rows, .a_transposed = true, .wide = true};
+        dy, x, d_weight, .m = m, .n = n, .k = b->rows, .a_transposed = true, .wide = !b->narrow};
 }
 
 static void up_backward(fg_node *node, const SwigluBlock *b, fg_rows d_packed) {
@@ -99,7 +99,7 @@ void fgi_swiglu_backward(fg_node *node, const SwigluBlock *b, SwigluArgs gate) {
 }
 
 static void backward(fg_node *node) {
-    SwigluBlock b = fgi_swiglu_open_gradients(node);
+    SwigluBlock b = fgi_swiglu_open_gradients(node, true);
     fgi_swiglu_backward(node, &b, fgi_swiglu_gate(node, &b, true));
 }
 

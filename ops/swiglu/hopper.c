@@ -36,7 +36,7 @@ static void small_forward(fg_node *node) {
 }
 
 static void small_backward(fg_node *node) {
-    SwigluBlock b = fgi_swiglu_open_gradients(node);
+    SwigluBlock b = fgi_swiglu_open_gradients(node, false);
     SwigluSmallArgs a = describe_small(node, &b);
     a.dy = fg_cotangent(node, 0);
     a.dx = fg_gradient(node, X);
@@ -67,7 +67,7 @@ static void gemm_forward(fg_node *node) {
 }
 
 static void gemm_backward(fg_node *node) {
-    SwigluBlock b = fgi_swiglu_open_gradients(node);
+    SwigluBlock b = fgi_swiglu_open_gradients(node, true);
     SwigluArgs gate = fgi_swiglu_gate(node, &b, true);
     gate.a_bias = gate.b_bias = NULL;
     if (!suits_epilogue(node, 'O')) {

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ._apply import apply
-from ._hstu_masks import Mask, attend, attend_with_dropout
+from ._hstu_masks import Mask, attend_with_dropout
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda u: u,
@@ -24,20 +24,8 @@ def _fused_attention(
     mask: Mask, alpha: float, q: Tensor, k: Tensor, v: Tensor, sort_by_length: bool
 ) -> Tensor:
     """The op has one window for all rows, so rows without a window come from a second call."""
-    out = apply(
-        "hstu_attention",
-        q=q,
-        k=k,
-        v=v,
-        seq_offsets=mask.seq_offsets,
-        num_targets=mask.num_targets,
-        max_seq_len=mask.max_seq_len,
-        attn_alpha=alpha,
-        causal=mask.causal,
-        max_attn_len=mask.max_attn_len,
-        contextual_seq_len=mask.contextual_seq_len,
-        sort_by_length=sort_by_length,
-    )["out"]
+    arguments = mask.arguments() | {"q": q, "k": k, "v": v, "attn_alpha": alpha}
+    out = apply("hstu_attention", seed=None, sort_by_length=sort_by_length, **arguments)["out"]
     if mask.max_attn_len == 0 or mask.min_full_attn_seq_len <= 0:
         return out
     whole = _fused_attention(replace(mask, max_attn_len=0), alpha, q, k, v, sort_by_length)
@@ -93,15 +81,22 @@ def delta_hstu_mha(
     kernel: object = None,
     enable_tma: bool = False,
 ) -> Tensor:
-    """hstu_mha for each sequence's last Q tokens, from delta_q [B Q, H, A], in plain PyTorch."""
+    """hstu_mha for each sequence's last Q tokens, from delta_q [B Q, H, A].
+
+    A call that needs gradients runs all of hstu_mha, with zeros for the other queries.
+    """
     batch = len(seq_offsets) - 1
     if batch < 1 or len(delta_q) % batch:
         raise ValueError(f"delta_hstu_mha: {batch} sequences cannot share {len(delta_q)} queries")
-    newest = len(delta_q) // batch
     mask = Mask(max_seq_len, seq_offsets, num_targets, True, max_attn_len, contextual_seq_len)
+    if not (torch.is_grad_enabled() and any(x.requires_grad for x in (delta_q, k, v))):
+        arguments = mask.arguments() | {"q": delta_q, "k": k, "v": v, "attn_alpha": alpha}
+        return apply("hstu_cached_attention", seed=None, **arguments)["out"]
+    newest = len(delta_q) // batch
     mask.check(len(k), newest)
-    queries = seq_offsets.diff()[:, None] + torch.arange(-newest, 0, device=k.device)
-    return attend(mask, alpha, queries, delta_q.unflatten(0, (batch, newest)), k, v).flatten(0, 1)
+    rows = (seq_offsets[1:, None] + torch.arange(-newest, 0, device=k.device)).flatten()
+    q = delta_q.new_zeros(k.shape).index_copy(0, rows, delta_q)
+    return _fused_attention(mask, alpha, q, k, v, False)[rows]
 
 
 def hstu_compute_uqvk(

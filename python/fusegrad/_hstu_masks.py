@@ -22,6 +22,17 @@ class Mask:
     contextual_seq_len: int
     min_full_attn_seq_len: int = 0
 
+    def arguments(self) -> dict[str, Tensor | float | None]:
+        """As the ops take it."""
+        return {
+            "seq_offsets": self.seq_offsets,
+            "num_targets": self.num_targets,
+            "max_seq_len": self.max_seq_len,
+            "causal": self.causal,
+            "max_attn_len": self.max_attn_len,
+            "contextual_seq_len": self.contextual_seq_len,
+        }
+
     def _first_target(self) -> Tensor:
         """[B], in tokens from each sequence's start."""
         lengths = self.seq_offsets.diff()
@@ -45,9 +56,10 @@ class Mask:
         sequence, token = self.locate(rows)
         return self._is_recent(token, self._first_target()[sequence])
 
-    def sees(self, queries: Tensor) -> Tensor:
-        """[B, Q, max_seq_len]: whether the tokens numbered in queries [B, Q] see each token."""
-        i, j = queries[..., None], torch.arange(self.max_seq_len, device=queries.device)
+    def sees(self) -> Tensor:
+        """[B, max_seq_len, max_seq_len]: whether each token sees each other."""
+        j = torch.arange(self.max_seq_len, device=self.seq_offsets.device)
+        i = j[:, None]
         first_target = self._first_target()[:, None, None]
         distance = self._place(i, first_target) - self._place(j, first_target)
         distance = distance if self.causal else distance.abs()
@@ -78,22 +90,14 @@ class Mask:
         return F.pad(x, (0, 0, 0, 0, 0, 1))[rows]
 
 
-def attend(
-    mask: Mask, alpha: float, queries: Tensor, q: Tensor, k: Tensor, v: Tensor, dropout: float = 0.0
-) -> Tensor:
-    """q [B, Q, H, A], of the tokens numbered in queries, on jagged k and v -> [B, Q, H, V]."""
-    scores = alpha * torch.einsum("bqha,bnha->bhqn", q, mask.padded(k))
-    weights = F.dropout(F.silu(scores) * mask.sees(queries)[:, None] / mask.max_seq_len, dropout)
-    return torch.einsum("bhqn,bnhv->bqhv", weights, mask.padded(v))
-
-
 def attend_with_dropout(
     mask: Mask, alpha: float, q: Tensor, k: Tensor, v: Tensor, dropout: float
 ) -> Tensor:
     """As hstu_mha, with dropout on the weights, which are all held at once."""
     mask.check(len(q), 0)
-    queries = torch.arange(mask.max_seq_len, device=q.device)[None]
-    out = attend(mask, alpha, queries, mask.padded(q), k, v, dropout)
+    scores = alpha * torch.einsum("bqha,bnha->bhqn", mask.padded(q), mask.padded(k))
+    weights = F.dropout(F.silu(scores) * mask.sees()[:, None] / mask.max_seq_len, dropout)
+    out = torch.einsum("bhqn,bnhv->bqhv", weights, mask.padded(v))
     sequence, token = mask.locate(len(q))
     inside = (token < mask.seq_offsets.diff()[sequence])[:, None, None]
     return out[sequence, token.clamp(0, mask.max_seq_len - 1)] * inside

@@ -140,6 +140,16 @@ def test_intermediate_states(arguments, device):
         fusegrad.chunk_kda(**ours)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_new_rows_without_gradients_read_the_cache(device):
+    arguments = OPTIONS["delta_hstu_mha"]
+    ours = leaves(placed(arguments, device), lambda x: x.float())
+    with torch.no_grad(), torch.profiler.profile() as profile:
+        got = fusegrad.delta_hstu_mha(**ours)
+    assert_agree([got], [reference.delta_hstu_mha(**arguments)], 1e-4)
+    assert "fusegrad::hstu_cached_attention_forward" in [event.name for event in profile.events()]
+
+
 def test_hints_and_the_older_name_of_state_v_first():
     arguments = OPTIONS["chunk_gated_delta_rule/layer"]
     hints = dict(chunk_size=32, use_cache=True, head_first=False, transpose_state_layout=True)
@@ -163,7 +173,8 @@ def test_hints_and_the_older_name_of_state_v_first():
         (f"{RECURRENT}/gv", {"state_v_first": False}, ValueError, "initial_state does not fit"),
         (f"{RECURRENT}/beta_by_channel", {"cu_seqlens": integers(0, 10)}, ValueError, "cu_seqlens"),
         ("delta_hstu_mha", {"delta_q": normal(8, 2, 3)}, ValueError, "cannot share 8 queries"),
-        ("delta_hstu_mha", {"delta_q": normal(12, 2, 3)}, fusegrad.Error, "by 4 to 9"),
+        ("delta_hstu_mha", {"delta_q": normal(12, 2, 3)}, fusegrad.Error, "has 4 rows for each"),
+        ("delta_hstu_mha", {"seq_offsets": integers(0, 5, 9, 11)}, fusegrad.Error, "with room for"),
         ("hstu_mha", {"dropout_pr": 0.1, "max_seq_len": 6}, fusegrad.Error, "by 0 to 6"),
         ("hstu_compute_output", {"concat_u": True}, ValueError, "6 rows, but needs 12"),
         ("hstu_compute_output", {"mul_u_activation_type": "gelu"}, ValueError, "'gelu'"),

@@ -220,10 +220,10 @@ static bool collides(const fg_node *node, const Port *port) {
 }
 
 // Where the input's gradient goes, and whether to add to what is there.
-static BufferView destination(fg_node *node, int input, bool *add) {
+static BufferView destination(fg_node *node, int input, bool narrow, bool *add) {
     Port *port = &node->inputs[input];
     fg_dtype dtype = port->values.dtype;
-    if (node->op->inputs[input].role == FG_WEIGHT) dtype = fg_wide(dtype);
+    if (node->op->inputs[input].role == FG_WEIGHT && !narrow) dtype = fg_wide(dtype);
     if (dtype == port->adjoint->sum.dtype && fgi_port_takes(node, input, port->place) &&
         !collides(node, port) &&
         !fgi_needs_realigning(node, fgi_adjoint_view(port->adjoint, port->place), port->width)) {
@@ -236,10 +236,10 @@ static BufferView destination(fg_node *node, int input, bool *add) {
     return port->detour;
 }
 
-static fg_rows gradient_rows(fg_node *node, int input, bool always_add) {
+static fg_rows gradient_rows(fg_node *node, int input, bool narrow, bool always_add) {
     if (!fg_needs_gradient(node, input) || !node->on_tape) return (fg_rows){0};
     bool add = false;
-    BufferView view = destination(node, input, &add);
+    BufferView view = destination(node, input, narrow, &add);
     if (always_add && !add) fgi_view_fill(node->context, view, 0, false);
     fg_rows rows = rows_of(node, view, node->inputs[input].width);
     rows.add = add || always_add;
@@ -247,11 +247,20 @@ static fg_rows gradient_rows(fg_node *node, int input, bool always_add) {
 }
 
 fg_rows fg_gradient(fg_node *node, int input) {
-    return gradient_rows(node, input, false);
+    return gradient_rows(node, input, false, false);
 }
 
 fg_rows fg_gradient_sum(fg_node *node, int input) {
-    return gradient_rows(node, input, true);
+    return gradient_rows(node, input, false, true);
+}
+
+bool fg_takes_narrow_gradient(const fg_node *node, int weight) {
+    if (!fg_needs_gradient(node, weight)) return true;
+    return node->inputs[weight].adjoint->sum.dtype == node->inputs[weight].values.dtype;
+}
+
+fg_rows fg_narrow_gradient(fg_node *node, int weight) {
+    return gradient_rows(node, weight, true, false);
 }
 
 void fg_pass_gradient(fg_node *node, int output, int input) {

@@ -84,15 +84,22 @@ static fg_tensor heads_of(fg_context *fg, const Problem *p, int64_t size) {
     return fg_slice(wider, 1, p->margin, p->heads);
 }
 
+// Draws the operands, and finds the answers. Returns d_out.
+static fg_tensor pose(fg_context *fg, Problem *p, fg_tensor *x) {
+    x[Q] = operand(heads_of(fg, p, p->attn), &p->q, &p->dq);
+    x[K] = operand(heads_of(fg, p, p->attn), &p->k, &p->dk);
+    x[V] = operand(heads_of(fg, p, p->hidden), &p->v, &p->dv);
+    x[POS] =
+        operand(exact_normal(fg, fg_shape1(2L * p->options.max_seq_len - 1)), &p->pos, &p->d_pos);
+    x[TIME] = operand(exact_normal(fg, fg_shape1(p->buckets)), &p->time, &p->d_time);
+    fg_tensor d_out = operand(heads_of(fg, p, p->hidden), &p->d_out, &p->out);
+    solve(p);
+    return d_out;
+}
+
 void check_attention(fg_context *fg, Problem p, unsigned needed) {
     static const char *const names[] = {"dq", "dk", "dv", "d_pos_bias", "d_time_bias"};
-    fg_tensor x[OPERANDS] = {
-        operand(heads_of(fg, &p, p.attn), &p.q, &p.dq),
-        operand(heads_of(fg, &p, p.attn), &p.k, &p.dk),
-        operand(heads_of(fg, &p, p.hidden), &p.v, &p.dv),
-        operand(exact_normal(fg, fg_shape1(2L * p.options.max_seq_len - 1)), &p.pos, &p.d_pos),
-        operand(exact_normal(fg, fg_shape1(p.buckets)), &p.time, &p.d_time)};
-    fg_tensor d_out = operand(heads_of(fg, &p, p.hidden), &p.d_out, &p.out);
+    fg_tensor x[OPERANDS], d_out = pose(fg, &p, x);
     const double *wanted[] = {p.dq, p.dk, p.dv, p.d_pos, p.d_time};
     needed &= ~((p.with_pos ? 0U : 1U << POS) | (p.with_time ? 0U : 1U << TIME));
     for (int i = 0; i < OPERANDS; i++)
@@ -103,7 +110,6 @@ void check_attention(fg_context *fg, Problem p, unsigned needed) {
                               fg_integers(fg, fg_shape1(p.sequences), p.targets),
                               fg_integers(fg, fg_shape1(p.rows), p.times + 1),
                               fg_integers(fg, fg_shape1(p.rows), p.times)};
-    solve(&p);
     for (int passes = 1; passes <= 2; passes++) {
         fg_tensor out = fg_hstu_attention(x[Q], x[K], x[V], sequences, p.options);
         expect_close("out", out, p.out);
@@ -112,4 +118,62 @@ void check_attention(fg_context *fg, Problem p, unsigned needed) {
             if (needed >> i & 1)
                 expect_close(names[i], fg_scale(fg_grad(x[i]), 1.0 / passes), wanted[i]);
     }
+}
+
+// The rows of x that `rows` lists, where -1 stands for a row of NaN.
+static fg_tensor gathered(fg_tensor x, const int64_t *rows, int64_t count) {
+    fg_shape shape = fg_shape_of(x);
+    int64_t width = shape.size[1] * shape.size[2];
+    double *all = values_of(x), *values = test_memory(count * width, sizeof *values);
+    for (int64_t i = 0; i < count * width; i++)
+        values[i] = rows[i / width] < 0 ? NAN : all[rows[i / width] * width + i % width];
+    shape.size[0] = count;
+    return tensor_of(x.context, shape, values);
+}
+
+typedef struct {
+    int64_t sequences, offsets[FEW_SEQUENCES + 1], lengths[FEW_SEQUENCES], targets[FEW_SEQUENCES];
+    int64_t *queries, *keys; // their rows in the problem
+    int64_t *q_time, *k_time;
+} Cache;
+
+static Cache cache_of(const Problem *p, int64_t newest, int64_t room) {
+    Cache c = {0};
+    int64_t **lists[] = {&c.queries, &c.keys, &c.q_time, &c.k_time}, row = 0;
+    for (int i = 0; i < 4; i++) *lists[i] = test_memory(p->rows + FEW_SEQUENCES * room, sizeof row);
+    for (int64_t n = 0; n < p->sequences; n++) {
+        int64_t start = p->offsets[n], length = p->offsets[n + 1] - start;
+        if (length < newest) continue;
+        for (int64_t i = 0; i < length + room && i < p->options.max_seq_len; i++, row++) {
+            c.keys[row] = i < length ? start + i : -1;
+            if (i < length)
+                c.k_time[row] = p->times[start + i], c.q_time[row] = p->times[start + i + 1];
+        }
+        for (int64_t i = 0; i < newest; i++)
+            c.queries[c.sequences * newest + i] = start + length - newest + i;
+        c.lengths[c.sequences] = length;
+        c.targets[c.sequences] = p->targets[n];
+        c.offsets[++c.sequences] = row;
+    }
+    return c;
+}
+
+void check_cached_attention(fg_context *fg, Problem p, int64_t newest, int64_t room) {
+    fg_tensor x[OPERANDS];
+    pose(fg, &p, x);
+    Cache c = cache_of(&p, newest, room);
+    int64_t rows = c.offsets[c.sequences], queries = c.sequences * newest,
+            width = p.heads * p.hidden;
+    fg_hstu_cache cache = {gathered(x[K], c.keys, rows), gathered(x[V], c.keys, rows)};
+    if (room > 0) cache.lengths = fg_integers(fg, fg_shape1(c.sequences), c.lengths);
+    if (p.with_pos) p.options.pos_bias = x[POS];
+    if (p.with_time) p.options.time_bias = x[TIME];
+    fg_sequences sequences = {
+        fg_offsets(fg, c.sequences, c.offsets), fg_integers(fg, fg_shape1(c.sequences), c.targets),
+        fg_integers(fg, fg_shape1(rows), c.q_time), fg_integers(fg, fg_shape1(rows), c.k_time)};
+    double *wanted = test_memory(queries * width, sizeof *wanted);
+    for (int64_t i = 0; i < queries * width; i++)
+        wanted[i] = p.out[c.queries[i / width] * width + i % width];
+    fg_tensor q = gathered(x[Q], c.queries, queries);
+    expect_close("out", fg_hstu_cached_attention(q, cache, sequences, p.options), wanted);
 }

@@ -24,4 +24,8 @@ Problem random_attention(uint64_t seed, int64_t attn, int64_t hidden, int stretc
 // `needed` has a bit for each operand that is to get a gradient. A second pass must double it.
 void check_attention(fg_context *fg, Problem p, unsigned needed);
 
+// The last `newest` tokens of each sequence, against a cache with `room` rows of NaN after each.
+// Sequences that are shorter are left out.
+void check_cached_attention(fg_context *fg, Problem p, int64_t newest, int64_t room);
+
 #endif

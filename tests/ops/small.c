@@ -38,7 +38,7 @@ static const Case blocks[] = {
 static const Case losses[] = {
     {COSINE, "...=300 D=50 I=1100 targets=..1100 temperature=0.05"},
     {COSINE, "...=6 D=64 I=5 targets=4,-1,0,0,-1,2 negatives=301 temperature=0.5 eps=9"},
-    {COSINE, "...=9000 D=9 I=700 targets=..700 negatives=3"},
+    {COSINE, "...=9000 D=9 I=700 negatives=3 targets=..700"},
     {COSINE, "...=0 D=8 I=4 targets=..4"},
     {COSINE, "...=70 D=33 I=32768 targets=..32768 negatives=129 temperature=0.25"},
     {COSINE, "...=130 D=16 I=2 targets=..2 negatives=1000 temperature=0.5"},
@@ -66,7 +66,12 @@ START_TEST(a_narrow_block_agrees_with_f64) {
 }
 
 START_TEST(a_small_catalogues_softmax_agrees_with_f64) {
-    for (size_t i = 0; i < sizeof losses / sizeof *losses; i++) check(CUDA_BF16, false, losses[i]);
+    for (size_t i = 0; i < sizeof losses / sizeof *losses; i++) {
+        check(CUDA_BF16, false, losses[i]);
+        bool one_group =
+            !strstr(losses[i].example, "negatives=") || strstr(losses[i].example, "negatives=3 ");
+        if (one_group) check(CUDA_F16, false, losses[i]);
+    }
 }
 
 enum { ROWS = 700, DIM = 22, HEADS = 2, HEAD = 9, ITEMS = 40, LONGEST = 200 };
