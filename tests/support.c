@@ -119,7 +119,8 @@ void expect_op_refuses(int backend, const char *op, const char *common, const ch
     char words[256];
     snprintf(words, sizeof words, "%s %s", common, more);
     fg_call call = fg_example(fg, fg_find_op(op), words);
-    fg_backward(fg_sum(fg_apply(fg_find_op(op), &call).at[0]));
+    fg_tensor y = fg_apply(fg_find_op(op), &call).at[0];
+    if (fg_is_differentiable(fg_find_op(op))) fg_backward(fg_sum(y));
     expect_error(fg, message);
 }
 

@@ -86,8 +86,8 @@ typedef struct {
 // It has no backward, so no gradient flows through its outputs.
 fg_dqkwg_outputs fg_kda_bwd_dqkwg(fg_dqkwg_inputs inputs);
 
-// The gate of `use_gate` as an op of its own: -exp(a_log) * softplus(x + dt_bias), for x [..., G,
-// K], a_log [G] and dt_bias [G, K]. All but x are wide. K is 1 for the gated delta rule.
+// The gate of `use_gate` as an op of its own, for x [..., G, K], a_log [G] and dt_bias [G, K]. All
+// but x are wide. K is 1 for the gated delta rule.
 fg_tensor fg_log_decay(fg_tensor x, fg_tensor a_log, fg_tensor dt_bias);
 
 #ifdef __cplusplus

@@ -30,15 +30,17 @@ static void differentiate_row(const DecayArgs *a, int64_t row) {
     if (a->dx.data) put_row(row_of(a->dx, row), dz, width, a->dx.add);
 }
 
+static int64_t gate_count(const DecayArgs *a) {
+    return a->rows * a->heads * a->channels;
+}
+
 static void log_decay(const DecayArgs *a, fg_queue *queue) {
-    int team = team_for(queue, a->rows * a->heads * a->channels);
-#pragma omp parallel for schedule(static) num_threads(team)
+#pragma omp parallel for schedule(static) num_threads(team_for(queue, gate_count(a)))
     for (int64_t row = 0; row < a->rows; row++) activate_row(a, row);
 }
 
 static void log_decay_backward(const DecayArgs *a, fg_queue *queue) {
-    int team = team_for(queue, a->rows * a->heads * a->channels);
-#pragma omp parallel for schedule(static) num_threads(team)
+#pragma omp parallel for schedule(static) num_threads(team_for(queue, gate_count(a)))
     for (int64_t row = 0; row < a->rows; row++) differentiate_row(a, row);
 }
 

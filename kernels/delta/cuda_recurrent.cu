@@ -1,11 +1,11 @@
-// A block keeps 64 columns of one state in registers: a thread has four of them, in eight rows.
+// A block keeps 32 columns of one state in registers: a thread has four of them, in eight rows.
 // With d the decayed state, o = q d + (q . k) u, so one sum over the rows serves a whole token.
 #include "cuda_gates.cuh"
 #include "recurrent.h"
 
 namespace {
 
-constexpr int ROWS = 8, COLUMNS = 4, ACROSS = 16, STRIP = ACROSS * COLUMNS;
+constexpr int ROWS = 8, COLUMNS = 4, ACROSS = 8, STRIP = ACROSS * COLUMNS;
 constexpr int MAX_THREADS = DELTA_RECURRENT_MAX_KEY / ROWS * ACROSS;
 
 // A thread's part of a state. It may lie past the edges, and is then zeros.
@@ -22,10 +22,12 @@ struct Part {
         sequence = blockIdx.x / strips / heads;
         row = threadIdx.x / ACROSS * ROWS;
         column = blockIdx.x % strips * STRIP + threadIdx.x % ACROSS * COLUMNS;
-        key = head / (heads / unsigned(s.heads)) * int(s.key_dim) + row;
-        gate = s.gate_dim > 1 ? head * int(s.key_dim) + row : head;
-        value = head * int(s.value_dim) + column;
         has_rows = row < s.key_dim, has_columns = column < s.value_dim;
+        // Past an edge, a thread reads the head's first entries, so that no load needs a branch.
+        int channel = has_rows ? row : 0;
+        key = head / (heads / unsigned(s.heads)) * int(s.key_dim) + channel;
+        gate = s.gate_dim > 1 ? head * int(s.key_dim) + channel : head;
+        value = head * int(s.value_dim) + (has_columns ? column : 0);
     }
 
     // Calls visit(four entries in registers, the same in a matrix of states), for all that both
@@ -62,18 +64,25 @@ struct alignas(16) RowSums {
     }
 };
 
-// Every thread gets the sums for its columns. A warp has two threads for each.
+// Over the lanes that have the same columns.
+__device__ void sum_over_lanes(RowSums &sums) {
+#pragma unroll
+    for (int reach = ACROSS; reach < WARP; reach *= 2)
+        sums.add(sums, [&](float x) { return __shfl_xor_sync(ALL_LANES, x, reach); });
+}
+
+// Every thread gets the sums for its columns.
 __device__ RowSums sum_over_rows(RowSums own) {
     __shared__ RowSums of_warp[MAX_THREADS / WARP][ACROSS];
-    own.add(own, [](float x) { return __shfl_xor_sync(ALL_LANES, x, ACROSS); });
+    sum_over_lanes(own);
     __syncthreads();
     if (lane() < ACROSS) of_warp[threadIdx.x / WARP][lane()] = own;
     __syncthreads();
     RowSums total = {};
 #pragma unroll 1
-    for (unsigned warp = lane() / ACROSS; warp < blockDim.x / WARP; warp += 2)
+    for (unsigned warp = lane() / ACROSS; warp < blockDim.x / WARP; warp += WARP / ACROSS)
         total.add(of_warp[warp][lane() % ACROSS], [](float x) { return x; });
-    total.add(total, [](float x) { return __shfl_xor_sync(ALL_LANES, x, ACROSS); });
+    sum_over_lanes(total);
     return total;
 }
 
@@ -96,22 +105,20 @@ struct Either {
 // What a thread needs of one token, with all its loads in flight at once.
 template <int GATES>
 struct Token {
-    Neighbours<real, ROWS> q = {}, k = {};
+    Neighbours<real, ROWS> q, k;
     Either<GATES> g;
     Either<1> beta;
-    real v[COLUMNS] = {};
+    float v[COLUMNS];
 
     __device__ Token(const DeltaCall &call, const Part &part, int64_t row) {
         const DeltaInputs &given = call.given;
-        if (part.has_rows) {
-            q = neighbours_at<real, ROWS>(given.q, row, part.key);
-            k = neighbours_at<real, ROWS>(given.k, row, part.key);
-            g.load(given.g, given.gate.wide, row, part.gate);
-        }
-#pragma unroll
-        for (int c = 0; c < COLUMNS; c++)
-            if (part.has_columns) v[c] = row_of(given.v, row)[part.value + c];
         beta.load(given.beta, given.wide_beta, row, part.head);
+        g.load(given.g, given.gate.wide, row, part.gate);
+        q = neighbours_at<real, ROWS>(given.q, row, part.key);
+        k = neighbours_at<real, ROWS>(given.k, row, part.key);
+#pragma unroll
+        for (int c = 0; c < COLUMNS; c++) v[c] = get(given.v, row, part.value + c);
+        if (!part.has_rows) q = k = {};
     }
 };
 
@@ -120,7 +127,7 @@ __device__ void find_decays(float (&decays)[GATES], Gate gate, const Part &part,
                             const Token<GATES> &t) {
 #pragma unroll
     for (int i = 0; i < GATES; i++) decays[i] = t.g[i];
-    if (gate.raw && part.has_rows) {
+    if (gate.raw) {
         Activation f = activation_of(gate, part.head);
 #pragma unroll
         for (int i = 0; i < GATES; i++)
@@ -158,7 +165,7 @@ __device__ void step(Part &part, const DeltaCall &call, int64_t row) {
     };
 #pragma unroll
     for (int c = 0; c < COLUMNS; c++) {
-        float u = unit(sums.kk) * beta * (float(t.v[c]) - unit(sums.kk) * sums.recalled[c]);
+        float u = unit(sums.kk) * beta * (t.v[c] - unit(sums.kk) * sums.recalled[c]);
         float o = float(call.sizes.scale) * unit(sums.qq) * (sums.read[c] + sums.qk * u);
         if (part.row == 0 && part.has_columns) row_of(call.o, row)[part.value + c] = o;
 #pragma unroll

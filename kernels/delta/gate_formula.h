@@ -14,9 +14,10 @@ typedef float Scalar;
 typedef real Scalar;
 #endif
 
-// The step size is limit * sigmoid(beta); or with a limit of 0, beta itself.
+// The step size is limit * sigmoid(beta); or with a limit of 0, beta itself. There is only one for
+// a token, so it can afford to be what a caller's own sigmoid gives, to the last bit.
 DEVICE Scalar step_size(int limit, Scalar beta) {
-    return limit ? (Scalar)limit * sigmoid(beta) : beta;
+    return limit ? (Scalar)limit / (1 + (Scalar)exp(-beta)) : beta;
 }
 
 // Its derivative, from its value.

@@ -43,6 +43,10 @@ struct Task {
     __device__ Place tokens(int of_head, int column = 0) const {
         return {int(chunk.start), column, int(chunk.length), of_head};
     }
+    __device__ DeltaFactors *factors(const DeltaTiledArgs &a) const {
+        return reinterpret_cast<DeltaFactors *>(a.factors +
+                                                int64_t{index} * factor_bytes(&a.call.sizes));
+    }
     __device__ Place state(const DeltaSizes &s, int slab, int channel = 0) const {
         int value = slab * DELTA_SLAB;
         return {index * int(s.value_dim) + value, channel, int(s.value_dim) - value};
@@ -93,6 +97,10 @@ inline __device__ void add_dots(Square &c, const PackedSquare &a, const PackedSq
 inline __device__ Sums decays_between(const float *summed_gates) {
     Sums gaps = down(summed_gates + group_row()) + -across(summed_gates);
     return entries<CHUNK>([&](int e) { return fast_exp(gaps.at[e]); });
+}
+
+inline __device__ float decay_of_chunk(const float *summed_gates) {
+    return fast_exp(summed_gates[CHUNK - 1]);
 }
 
 // Whether two tokens lie in the two halves of one run of 2 * half.

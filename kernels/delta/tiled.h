@@ -35,22 +35,30 @@ typedef struct {
     float q_in[DELTA_MAX_CHUNK], k_in[DELTA_MAX_CHUNK], k_out[DELTA_MAX_CHUNK];
     float beta[DELTA_MAX_CHUNK];
     float q_unit[DELTA_MAX_CHUNK], k_unit[DELTA_MAX_CHUNK]; // f of (6.24), or 1
-    float gate[DELTA_MAX_CHUNK];                            // G, if the head has one gate
-    float decay[DELTA_TILED_MAX_KEY];                       // exp(G_end)
+    union {
+        float gate[DELTA_MAX_CHUNK];      // G, if the head has one gate
+        float decay[DELTA_TILED_MAX_KEY]; // or else exp(G_end)
+    };
 } DeltaFactors;
+
+// Device memory has only the part of each that is in use.
+SHARED int factor_bytes(const DeltaSizes *s) {
+    int gates = s->gate_dim > 1 ? padded_keys(s) : DELTA_MAX_CHUNK;
+    return (int)(offsetof(DeltaFactors, gate) + gates * sizeof(float));
+}
 
 // `delta_tiled_prepare`, `delta_tiled_scan`, `delta_tiled_scan_backward` and
 // `delta_tiled_gradients`.
 typedef struct {
     DeltaCall call;
-    DeltaFactors *factors;
+    char *factors;             // [chunks, value_heads, factor_bytes]
     fg_rows q_in, k_in, k_out; // but for their factors; absent if a head has one gate
     fg_rows pn;                // P, and above its diagonal N^T; a chunk wide for each value head
     fg_rows n_low;             // what rounding took from N, in pn's shape but not transposed
     fg_rows y, r;              // y and h are absent if there will be no backward; r may be dv
     fg_rows h, dh;             // transposed: [chunks * value_heads * value_dim, key_dim]
-    fg_rows a_terms;           // for KDA's raw gates: each token's part of a_log's gradient
-    fg_rows bias_terms;        // and each chunk's of dt_bias's. Both are wide, or both absent
+    fg_rows a_terms;           // for KDA's raw gates: each chunk's part of a_log's gradient
+    fg_rows bias_terms;        // and of dt_bias's. Both are wide, or both absent
     // Too few sequences to fill the GPU are each cut into parts. A part's effect on the state that
     // enters it is affine, so a first scan finds each part's matrix and offset. Those give the
     // state between parts, from which a second scan starts.

@@ -11,86 +11,101 @@ namespace {
 template <int K>
 using GateTile = SwizzledTile<CHUNK, K, float>;
 
-// A thread's part of a chunk's gates, for the K channels from `first` on. They were given as T.
-template <class T, int K, int THREADS>
-struct GivenGates {
+// A thread's part of a tile of gates, which has the K channels from `first` on.
+template <int K, int THREADS>
+struct OwnGates {
     static constexpr int ACROSS = K / PACK, DOWN = THREADS / ACROSS, TURNS = CHUNK / DOWN;
-    Neighbours<T, PACK> x[TURNS];
-    Pack bias;
-    Activation activation;
+    GateTile<K> &tile;
+    int64_t start;
     int channel, column, tokens; // in the tile; in a row of g; those that have these channels
 
-    __device__ GivenGates(const DeltaCall &call, const Task &task, int first) {
-        int keys = call.sizes.key_dim;
-        channel = threadIdx.x % ACROSS * PACK;
-        column = task.head * keys + first + channel;
-        tokens = first + channel < keys ? task.chunk.length : 0;
-#pragma unroll
-        for (int turn = 0; turn < TURNS; turn++)
-            x[turn] =
-                token(turn) < tokens
-                    ? neighbours_at<T, PACK>(call.given.g, task.chunk.start + token(turn), column)
-                    : Neighbours<T, PACK>{};
-        bias = pack_of([&](int c) { return tokens ? bias_of(call.given.gate, column + c) : 0; });
-        activation = activation_of(call.given.gate, task.head);
+    __device__ OwnGates(GateTile<K> &gates, const DeltaSizes &s, const Task &task, int first)
+        : tile(gates), start(task.chunk.start), channel(threadIdx.x % ACROSS * PACK) {
+        column = task.head * int(s.key_dim) + first + channel;
+        tokens = first + channel < s.key_dim ? task.chunk.length : 0;
     }
 
     __device__ static int token(int turn) {
         return turn * DOWN + threadIdx.x / ACROSS;
     }
-    __device__ float4 &quad(GateTile<K> &tile, int turn, int c) const {
+    __device__ float4 &quad(int turn, int c) const {
         return reinterpret_cast<float4 &>(tile.at(token(turn), channel + c));
     }
-    __device__ void store(GateTile<K> &tile, int turn, const Pack &p) const {
-        quad(tile, turn, 0) = {p.at[0], p.at[1], p.at[2], p.at[3]};
-        quad(tile, turn, 4) = {p.at[4], p.at[5], p.at[6], p.at[7]};
+    __device__ Pack load(int turn) const {
+        float4 low = quad(turn, 0), high = quad(turn, 4);
+        return {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+    }
+    __device__ void store(int turn, const Pack &p) const {
+        quad(turn, 0) = {p.at[0], p.at[1], p.at[2], p.at[3]};
+        quad(turn, 4) = {p.at[4], p.at[5], p.at[6], p.at[7]};
     }
 
-    __device__ void activate_into(GateTile<K> &tile) const {
+    // From a matrix of T, with all loads in flight at once.
+    template <class T>
+    __device__ void fetch(fg_rows g) const {
+        Neighbours<T, PACK> x[TURNS] = {};
 #pragma unroll
-        for (int turn = 0; turn < TURNS; turn++) {
-            Pack g = pack_of([&](int c) { return activate(activation, x[turn][c] + bias.at[c]); });
-            store(tile, turn, token(turn) < tokens ? g : Pack{});
-        }
-    }
-
-    // Replaces a token's dg in the tile with dz, which it also writes to dx. Returns its part of
-    // a_log's gradient.
-    __device__ Pack differentiate(GateTile<K> &tile, int turn, fg_rows dx, const Task &task) const {
-        float4 low = quad(tile, turn, 0), high = quad(tile, turn, 4);
-        Pack dz = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}, d_a_log;
-        bool present = token(turn) < tokens;
+        for (int turn = 0; turn < TURNS; turn++)
+            if (token(turn) < tokens)
+                x[turn] = neighbours_at<T, PACK>(g, start + token(turn), column);
 #pragma unroll
-        for (int c = 0; c < PACK; c++) {
-            GateTerms terms =
-                activate_backward(activation, x[turn][c] + bias.at[c], present ? dz.at[c] : 0);
-            dz.at[c] = terms.dz, d_a_log.at[c] = terms.d_a_log;
-        }
-        store(tile, turn, dz);
-        if (!present || !dx.data) return d_a_log;
-        auto &to = neighbours_at<T, PACK>(dx, task.chunk.start + token(turn), column);
-        Neighbours<T, PACK> sum = dx.add ? to : Neighbours<T, PACK>{};
-#pragma unroll
-        for (int c = 0; c < PACK; c++) sum.at[c] = T(sum[c] + dz.at[c]);
-        to = sum;
-        return d_a_log;
+        for (int turn = 0; turn < TURNS; turn++)
+            store(turn, pack_of([&](int c) { return x[turn][c]; }));
     }
 };
 
-// Calls visit(this thread's GivenGates).
-template <int K, int THREADS, class Visit>
-__device__ void with_given_gates(const DeltaCall &call, const Task &task, int first, Visit visit) {
-    if (call.given.gate.wide)
-        visit(GivenGates<float, K, THREADS>(call, task, first));
+// Calls visit(activation) in a branch for each formula, so that its elements need none.
+template <class Visit>
+__device__ void with_formula(Activation f, Visit visit) {
+    if (f.lower_bound != 0)
+        visit(Activation{true, f.rate, f.lower_bound});
     else
-        visit(GivenGates<real, K, THREADS>(call, task, first));
+        visit(Activation{true, f.rate, 0});
 }
 
+// Fills the tile with the logs of decays. The loop is not unrolled, because a block runs it only
+// once, and would wait for the instructions.
 template <int THREADS, int K>
-__device__ void activate_gates(GateTile<K> &tile, const DeltaCall &call, const Task &task,
-                               int first) {
-    with_given_gates<K, THREADS>(call, task, first,
-                                 [&](const auto &gates) { gates.activate_into(tile); });
+__device__ Activation activate_gates(GateTile<K> &tile, const DeltaCall &call, const Task &task,
+                                     int first) {
+    OwnGates<K, THREADS> own(tile, call.sizes, task, first);
+    Gate gate = call.given.gate;
+    Pack bias = pack_of([&](int c) { return own.tokens ? bias_of(gate, own.column + c) : 0; });
+    gate.wide ? own.template fetch<float>(call.given.g) : own.template fetch<real>(call.given.g);
+    Activation activation = activation_of(gate, task.head);
+    if (!gate.raw) return activation;
+    with_formula(activation, [&](Activation f) {
+#pragma unroll 1
+        for (int turn = 0; turn < own.TURNS && own.token(turn) < own.tokens; turn++) {
+            Pack z = own.load(turn) + bias;
+            own.store(turn, pack_of([&](int c) { return activate(f, z.at[c]); }));
+        }
+    });
+    return activation;
+}
+
+// As activate_backward, but from g, which the tile still has, in place of z. If g is
+// -rate softplus(z), then sigmoid(z) is 1 - exp(g / rate).
+inline __device__ GateTerms terms_from_gate(Activation f, float g, float dg) {
+    if (f.lower_bound != 0) {
+        float s = __fdividef(g, f.lower_bound), slope = s * (1 - s);
+        float d_logit = dg * f.lower_bound * slope, logit = __logf(__fdividef(s, 1 - s));
+        return {d_logit * f.rate, slope > 1e-30F ? d_logit * logit : 0};
+    }
+    float x = __fdividef(g, fmaxf(f.rate, 1e-30F));
+    float s = x > -0.01F ? -x * (1 + x / 2) : 1 - __expf(x);
+    return {-dg * f.rate * s, dg == 0 ? 0 : dg * g};
+}
+
+// From the tile to the gradient of gates that were given in the op's type.
+template <int THREADS, int K>
+__device__ void store_narrow_gradient(GateTile<K> &tile, const DeltaCall &call, const Task &task,
+                                      int first) {
+    OwnGates<K, THREADS> own(tile, call.sizes, task, first);
+    fg_rows to = call.gradients.g;
+#pragma unroll 1
+    for (int turn = 0; to.data && turn < own.TURNS && own.token(turn) < own.tokens; turn++)
+        put_pack(to, own.start + own.token(turn), own.column, own.load(turn), PACK);
 }
 
 } // namespace

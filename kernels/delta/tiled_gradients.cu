@@ -1,7 +1,6 @@
 // From a chunk's d_o, y, r, h and dh to the gradients of all the inputs, in one kernel: the sums
 // over values, then the pairs of tokens (tiled_pairs.cuh), then the norms. A block takes one
 // chunk of one value head, and its channels K at a time.
-#include "tiled_gates.cuh"
 #include "tiled_pairs.cuh"
 
 namespace {
@@ -52,7 +51,7 @@ __device__ void start_loads(Shared<K> &shared, const Parameters &p, const Turn &
     if (!starts_copies()) return;
     if (task.tile == 0) {
         shared.landed.start(1);
-        load_async(shared.factors, &p.a.factors[task.index], shared.landed);
+        load_async(shared.factors, task.factors(p.a), shared.landed, factor_bytes(&p.a.call.sizes));
     }
     load_async(shared.q, p.q, task.tokens(task.key_head, task.channel), shared.landed);
     load_async(shared.k, p.k, task.tokens(task.key_head, task.channel), shared.landed);
@@ -83,7 +82,8 @@ __device__ void store_triangle(Shared<K> &shared, const Parameters &p, const Tur
     auto below = [](int i, int j) { return j < i; };
     Split<CHUNK> parts = split(triangle);
     store_packed(shared.triangles[is_dm], where(parts.high, below), group_row());
-    if (!CHANNELS && is_dm) store_packed(shared.dm_low, where(parts.low, below), group_row());
+    if (!CHANNELS && is_dm)
+        store_packed(shared.one_gate.dm_low, where(parts.low, below), group_row());
     diagonal.sum_lanes();
 #pragma unroll
     for (int e = 0; e <= 2 && lane() % 4 == 0; e += 2) {
@@ -165,7 +165,8 @@ __device__ Adjoints sum_over_values(Shared<K> &shared, const Parameters &p, cons
     d.k_later = -d.k_later * (beta * across(f.k_in));
     d.k_earlier = d.k_earlier * (beta * across(f.k_out));
     for (int e = 0; e <= 2; e += 2)
-        d.gate.of(e) *= gain * f.decay[task.channel + warp_row() + Sums::row(e)];
+        d.gate.of(e) *= gain * (CHANNELS ? f.decay[task.channel + warp_row() + Sums::row(e)]
+                                         : decay_of_chunk(f.gate));
     fence_async_proxy();
     __syncthreads();
     return d;
@@ -180,18 +181,19 @@ __device__ float row_sum(const Pack &x) {
     return sum;
 }
 
-// Calls visit(token, channel) for this thread's packs of the tile in hand.
+// Calls visit(block, token, channel) for this thread's packs of the tile in hand.
 template <int K, class Visit>
 __device__ void for_each_own_pack(Visit visit) {
 #pragma unroll
     for (int n = 0; n < BLOCKS; n++)
-        visit(n * WARP_ROWS + threadIdx.x / (K / PACK), threadIdx.x % (K / PACK) * PACK);
+        visit(n, n * WARP_ROWS + threadIdx.x / (K / PACK), threadIdx.x % (K / PACK) * PACK);
 }
 
 // Adds a row's entries to a sum over the tiles so far, and returns that.
 template <int K>
 __device__ float carry(float &sum, const Turn &task, const Pack &x) {
     float total = row_sum<K>(x) + (task.tile > 0 ? sum : 0);
+    if (task.tile == 0 && task.last) return total;
     __syncwarp();
     if (threadIdx.x % (K / PACK) == 0) sum = total;
     return total;
@@ -210,26 +212,31 @@ inline __device__ Pack plus_multiple(const Pack &x, float factor, const Pack &y)
 }
 
 // Adds the diagonal's term, which has no decay, and goes back through the norm (6.24). That needs a
-// sum over all channels, so only the last tile can do it here.
+// sum over all channels, so only the last tile can do it here. No store comes between the sums, so
+// their shuffles overlap.
 template <int K>
 __device__ void write_rows(Shared<K> &shared, const Parameters &p, const Turn &task) {
     const DeltaCall &call = p.a.call;
-    for_each_own_pack<K>([&](int token, int channel) {
+    Pack dq[BLOCKS], dk[BLOCKS];
+    for_each_own_pack<K>([&](int n, int token, int channel) {
         auto from = [&](const auto &tile) { return load_pack(aligned(&tile.at(token, channel))); };
-        auto write = [&](fg_rows to, Pack dx, const Pack &x, const Pack &partner, float &sum,
-                         float unit) {
+        auto finish = [&](Pack dx, const Pack &x, const Pack &partner, float &sum, float unit) {
             dx = plus_multiple(dx, shared.diagonal[token], partner);
             float along = unit * unit * carry<K>(sum, task, x * dx);
-            if (call.normalise && task.last) dx = plus_multiple(dx, -along, x);
-            if (real *at = key_address(to, call.sizes, task, token, task.channel + channel))
-                put_aligned(at, dx, to.add || p.member > 0);
+            return plus_multiple(dx, call.normalise && task.last ? -along : 0, x);
         };
         Pack q = from(shared.q), k = from(shared.k);
-        write(call.gradients.q, from(shared.dq), q, k, shared.sums[token].q,
-              shared.factors.q_unit[token]);
-        write(call.gradients.k, from(shared.dk), k, q, shared.sums[token].k,
-              shared.factors.k_unit[token]);
+        dq[n] = finish(from(shared.dq), q, k, shared.sums[token].q, shared.factors.q_unit[token]);
+        dk[n] = finish(from(shared.dk), k, q, shared.sums[token].k, shared.factors.k_unit[token]);
     });
+    auto write = [&](fg_rows to, const Pack *dx) {
+        for_each_own_pack<K>([&](int n, int token, int channel) {
+            if (real *at = key_address(to, call.sizes, task, token, task.channel + channel))
+                put_aligned(at, dx[n], to.add || p.member > 0);
+        });
+    };
+    write(call.gradients.q, dq);
+    write(call.gradients.k, dk);
 }
 
 // The rest of (6.24), for the channels of the tiles before the last. Each thread mends what it
@@ -237,7 +244,7 @@ __device__ void write_rows(Shared<K> &shared, const Parameters &p, const Turn &t
 template <int K>
 __device__ void finish_norms(const Shared<K> &shared, const DeltaCall &call, const Task &task,
                              int first) {
-    for_each_own_pack<K>([&](int token, int channel) {
+    for_each_own_pack<K>([&](int, int token, int channel) {
         auto mend = [&](fg_rows to, fg_rows given, float sum, float unit) {
             real *at = key_address(to, call.sizes, task, token, first + channel);
             if (!at) return;
@@ -249,80 +256,88 @@ __device__ void finish_norms(const Shared<K> &shared, const DeltaCall &call, con
     });
 }
 
-// Writes the sum of a token's terms over all channels to its column of `to`.
+// A head's one gate gets the sum over its channels (5.9), and then from the end (6.23). One warp
+// does it, with two tokens to a lane. A later tile of channels adds to the first's.
 template <int K>
-__device__ void write_token_sum(Shared<K> &shared, fg_rows to, const Turn &task, int token,
-                                const Pack &terms) {
-    float sum = carry<K>(shared.sums[token].gate, task, terms);
-    if (task.last && to.data && threadIdx.x % (K / PACK) == 0 && token < task.chunk.length)
-        put<float>(to, task.chunk.start + token, task.head, sum);
-}
-
-// A head's one gate gets the sum over its channels (5.9).
-template <int K>
-__device__ void write_gate_sums(Shared<K> &shared, fg_rows dg, const Turn &task) {
-    for_each_own_pack<K>([&](int token, int channel) {
-        Pack gates =
-            pack_of([&](int c) { return (&shared.g.at(token, channel + c / 4 * 4))[c % 4]; });
-        write_token_sum(shared, dg, task, token, gates);
-    });
+__device__ void write_gate_sums(const Shared<K> &shared, fg_rows dg, const Turn &task) {
+    if (threadIdx.x / WARP != K / WARP_ROWS - 1 || !dg.data) return;
+    float2 pair = {};
+    for (const auto &of_warp : shared.one_gate.terms)
+        pair.x += of_warp[2 * lane()], pair.y += of_warp[2 * lane() + 1];
+    float sum = pair.x + pair.y, undo = 1 / range_gain(shared.factors);
+#pragma unroll
+    for (int reach = 1; reach < WARP; reach *= 2) {
+        float later = __shfl_down_sync(ALL_LANES, sum, reach);
+        if (lane() + reach < WARP) sum += later;
+    }
+    dg.add |= task.tile > 0;
+    for (int i = 0; i < 2; i++)
+        if (int token = 2 * lane() + i; token < task.chunk.length)
+            put<float>(dg, task.chunk.start + token, task.head, undo * (i ? sum - pair.x : sum));
 }
 
 // Where a chunk's part of dt_bias's gradient goes, for a thread's channel; NULL if nowhere.
 __device__ float *bias_term(const DeltaTiledArgs &a, const Task &task, int channel) {
     int keys = a.call.sizes.key_dim;
-    if (!a.bias_terms.data || channel >= keys) return nullptr;
+    if (channel >= keys) return nullptr;
     return floats(a.bias_terms.data) + int64_t{task.index} * keys + channel;
 }
 
-// Goes back through the activation of KDA's gates. Their loads are in flight during write_rows.
+// The chunk's parts of the gradients of dt_bias and a_log. A later tile adds to the latter.
 template <int K>
-__device__ void write_rows_and_gates(Shared<K> &shared, const Parameters &p, const Turn &task) {
-    with_given_gates<K, 2 * K>(p.a.call, task, task.channel, [&](const auto &gates) {
-        write_rows(shared, p, task);
+__device__ void write_gate_terms(const Shared<K> &shared, const DeltaTiledArgs &a,
+                                 const Turn &task) {
+    if (float *to = threadIdx.x < K ? bias_term(a, task, task.channel + threadIdx.x) : nullptr)
+        *to = shared.gate_sums[threadIdx.x].dz;
+    if (threadIdx.x / WARP != K / WARP_ROWS - 1) return;
+    float sum = 0, &to = floats(a.a_terms.data)[task.index];
 #pragma unroll
-        for (int turn = 0; turn < gates.TURNS; turn++)
-            write_token_sum(shared, p.a.a_terms, task, gates.token(turn),
-                            gates.differentiate(shared.g, turn, p.a.call.gradients.g, task));
-    });
-    __syncthreads();
-    float *to = threadIdx.x < K ? bias_term(p.a, task, task.channel + threadIdx.x) : nullptr,
-          sum = 0;
-    if (!to) return;
-#pragma unroll
-    for (int token = 0; token < CHUNK; token++) sum += shared.g.at(token, threadIdx.x);
-    *to = sum;
+    for (int first = 0; first < K; first += WARP) sum += shared.gate_sums[first + lane()].d_a_log;
+    sum = warp_sum(sum);
+    if (lane() == 0) to = sum + (task.tile > 0 ? to : 0);
+}
+
+template <int K>
+__device__ void write_channel_gates(Shared<K> &shared, const Parameters &p, const Turn &task) {
+    if (!p.a.call.given.gate.wide)
+        store_narrow_gradient<2 * K>(shared.g, p.a.call, task, task.channel);
+    else if (starts_copies())
+        store_async(p.dg, shared.g, task.tokens(task.head, task.channel));
+    if (p.a.a_terms.data) write_gate_terms(shared, p.a, task);
 }
 
 __device__ void zero_spare_gradients(const DeltaTiledArgs &a, const Task &task) {
     const DeltaSizes &s = a.call.sizes;
     const DeltaGradients &gradients = a.call.gradients;
     const DeltaInputs &given = a.call.given;
-    if (task.chunk.length == 0)
+    if (task.chunk.length == 0 && a.a_terms.data) {
+        floats(a.a_terms.data)[task.index] = 0;
         for (int channel = threadIdx.x; float *to = bias_term(a, task, channel);
              channel += blockDim.x)
             *to = 0;
+    }
     if (used_rows(&s.chunking) == s.chunking.rows) return;
     zero_spare_rows(s.chunking, gradients.q, s.heads * s.key_dim);
     zero_spare_rows(s.chunking, gradients.k, s.heads * s.key_dim);
     zero_spare_rows(s.chunking, gradients.v, s.value_heads * s.value_dim);
     zero_spare_either(s.chunking, gradients.g, given.gate.wide, s.value_heads * s.gate_dim);
     zero_spare_either(s.chunking, gradients.beta, given.wide_beta, s.value_heads);
-    zero_spare_rows<float>(s.chunking, a.a_terms, s.value_heads);
 }
 
 template <int K, bool CHANNELS>
-__device__ void run_turn(Shared<K> &shared, const Parameters &p, const Turn &task) {
-    bool activates = CHANNELS && !is_ready(p.a.call.given.gate);
-    if (activates) activate_gates<2 * K>(shared.g, p.a.call, task, task.channel);
+__device__ __forceinline__ void run_turn(Shared<K> &shared, const Parameters &p, const Turn &task) {
+    Gate gate = p.a.call.given.gate;
+    if (CHANNELS && !is_ready(gate)) {
+        if (task.tile > 0) __syncthreads(); // the last tile's gradient has left the gates' place
+        Activation activation = activate_gates<2 * K>(shared.g, p.a.call, task, task.channel);
+        if (threadIdx.x == 0) shared.activation = activation;
+    }
     Adjoints d = sum_over_values<K, CHANNELS>(shared, p, task);
-    CHANNELS ? add_pairs_of_channels(shared, d) : add_pairs_of_head(shared, d);
+    CHANNELS ? add_pairs_of_channels(shared, d, gate.raw) : add_pairs_of_head(shared, d);
     fence_async_proxy();
     __syncthreads();
-    if (activates) return write_rows_and_gates(shared, p, task);
-    if (CHANNELS && starts_copies())
-        store_async(p.dg, shared.g, task.tokens(task.head, task.channel));
-    if (!CHANNELS) write_gate_sums(shared, p.a.call.gradients.g, task);
+    CHANNELS ? write_channel_gates(shared, p, task)
+             : write_gate_sums(shared, p.a.call.gradients.g, task);
     write_rows(shared, p, task);
 }
 
@@ -376,7 +391,7 @@ void gradients(const DeltaTiledArgs &a, fg_queue *queue) {
                     token_map(s, a.r, s.value_heads, s.value_dim, queue),
                     state_map(s, a.h, queue),
                     state_map(s, a.dh, queue)};
-    if (s.gate_dim > 1 && is_ready(a.call.given.gate)) {
+    if (s.gate_dim > 1 && a.call.given.gate.wide) {
         p.g = token_map<float>(s, a.call.given.g, s.value_heads, s.key_dim, queue);
         p.dg = token_map<float>(s, a.call.gradients.g, s.value_heads, s.key_dim, queue);
     }

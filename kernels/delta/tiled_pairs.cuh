@@ -5,7 +5,7 @@
 #ifndef KERNELS_DELTA_TILED_PAIRS_CUH
 #define KERNELS_DELTA_TILED_PAIRS_CUH
 
-#include "tiled.cuh"
+#include "tiled_gates.cuh"
 
 namespace {
 
@@ -15,9 +15,16 @@ struct Slab {
     SwizzledTile<DELTA_SLAB, K> h, dh;
 };
 
-// Over the channels so far: q . dq and k . dk, for the norms, and dg, for a head's one gate.
+// Over the channels so far: q . dq and k . dk, for the norms.
 struct TokenSums {
-    float q, k, gate;
+    float q, k;
+};
+
+// What takes the gates' place if the head has only one.
+template <int K>
+struct OneGate {
+    SwizzledTile<CHUNK, CHUNK> dm_low; // what rounding took from dM
+    float terms[K / WARP_ROWS][CHUNK]; // of dg, over each warp's channels
 };
 
 // For K of a head's channels.
@@ -26,9 +33,8 @@ struct Shared {
     static constexpr int GROUPS = K / WARPGROUP_ROWS;
     SwizzledTile<CHUNK, K> q, k;
     union {
-        SwizzledTile<CHUNK, K, float> g; // then dg
-        SwizzledTile<CHUNK, CHUNK>
-            dm_low; // under one gate for the head: what rounding took from dM
+        GateTile<K> g; // then its gradient
+        OneGate<K> one_gate;
     };
     union {
         Slab<K> slabs[GROUPS];
@@ -42,6 +48,8 @@ struct Shared {
     float diagonal[CHUNK]; // dP's
     TokenSums sums[CHUNK];
     float block_decay[BLOCKS][K];
+    Activation activation;  // of raw gates
+    GateTerms gate_sums[K]; // and their terms, over the tokens
     Barrier landed, slab_landed[GROUPS];
 };
 
@@ -95,15 +103,26 @@ __device__ float &gate_at(Shared<K> &shared, int n, int entry) {
     return first[(n * WARP_ROWS + entry / 4 * 8) * shared.g.WIDTH];
 }
 
-// Block n's adjoints are whole: writes dq and dk, and dg by (6.22) and (6.23). Takes the blocks
-// from the last to the first.
 template <int K>
-__device__ void finish_block(Shared<K> &shared, int n, const Square &q, const Square &k,
-                             const Parts<WARP_ROWS> &d, RowPair &gate) {
+__device__ Square gates_in(Shared<K> &shared, int n) {
+    return entries([&](int e) { return gate_at(shared, n, e); });
+}
+
+// A block's whole dq and dk, and its terms of (6.22).
+struct Totals {
+    Square dq, dk, terms;
+};
+
+template <int K>
+__device__ void store_adjoints(Shared<K> &shared, int n, const Square &dq, const Square &dk) {
     float undo = 1 / range_gain(shared.factors);
-    store_block(shared.dq, n, d.q * filled(undo));
-    store_block(shared.dk, n, (d.k_later + d.k_earlier) * filled(undo));
-    Square terms = q * d.q + k * (d.k_later + -d.k_earlier);
+    store_block(shared.dq, n, dq * filled(undo));
+    store_block(shared.dk, n, dk * filled(undo));
+}
+
+// A block's dg, by (6.23). Takes the blocks from the last to the first.
+inline __device__ Square sum_from_end(const Square &terms, RowPair &gate) {
+    Square dg;
 #pragma unroll
     for (int e = terms.ENTRIES - 2; e >= 0; e -= 2) {
         float sum = terms.at[e] + terms.at[e + 1];
@@ -113,10 +132,53 @@ __device__ void finish_block(Shared<K> &shared, int n, const Square &q, const Sq
             if (lane() % 4 + reach < 4) sum += next;
         }
         sum += gate.of(e);
-        gate_at(shared, n, e) = undo * sum;
-        gate_at(shared, n, e + 1) = undo * (sum - terms.at[e]);
+        dg.at[e] = sum, dg.at[e + 1] = sum - terms.at[e];
         gate.of(e) = __shfl_sync(ALL_LANES, sum, 0, 4);
     }
+    return dg;
+}
+
+// Replaces a block's dg with dz, and adds its terms to each channel's sums.
+template <int K>
+__device__ void through_activation(Shared<K> &shared, int n, Square &dg) {
+    Square g = gates_in(shared, n);
+    RowPair dz = {}, d_a_log = {};
+    with_formula(shared.activation, [&](Activation f) {
+#pragma unroll
+        for (int e = 0; e < g.ENTRIES; e++) {
+            GateTerms terms = terms_from_gate(f, g.at[e], dg.at[e]);
+            dg.at[e] = terms.dz, dz.of(e) += terms.dz, d_a_log.of(e) += terms.d_a_log;
+        }
+    });
+    dz.sum_lanes(), d_a_log.sum_lanes();
+#pragma unroll
+    for (int e = 0; e <= 2 && lane() % 4 == 0; e += 2) {
+        GateTerms &sums = shared.gate_sums[warp_row() + g.row(e)];
+        GateTerms later = n < BLOCKS - 1 ? sums : GateTerms{};
+        sums = {later.dz + dz.of(e), later.d_a_log + d_a_log.of(e)};
+    }
+}
+
+// In each round, a lane keeps half of its columns, and trades the others for a neighbour's terms.
+template <int HALF>
+__device__ void trade_columns(float (&sums)[CHUNK / 4]) {
+    bool upper = lane() & 2 * HALF;
+#pragma unroll
+    for (int i = 0; i < HALF; i++) {
+        float low = sums[i], high = sums[i + HALF];
+        sums[i] = (upper ? high : low) + __shfl_xor_sync(ALL_LANES, upper ? low : high, 2 * HALF);
+    }
+    if constexpr (HALF > 2) trade_columns<HALF / 2>(sums);
+}
+
+// Sums each column over a warp's rows, and returns columns 2 lane() and the next.
+inline __device__ float2 column_sums(const Sums &x) {
+    float sums[CHUNK / 4];
+#pragma unroll
+    for (int i = 0; i < CHUNK / 4; i++)
+        sums[i] = x.at[i / 2 * 4 + i % 2] + x.at[i / 2 * 4 + i % 2 + 2];
+    trade_columns<CHUNK / 8>(sums);
+    return {sums[0], sums[1]};
 }
 
 // (6.21) with one gate for the head, whose decays are in the triangles. Under nearly equal keys, dg
@@ -132,13 +194,21 @@ __device__ void add_pairs_of_head(Shared<K> &shared, Adjoints &d) {
     gemm_async<CHUNK>(d.k_later, k, rows_of(dm), ADD);
     gemm_async<CHUNK>(d.k_earlier, q, columns_of(dp), ADD);
     gemm_async<CHUNK>(d.k_earlier, k, columns_of(dm), ADD);
-    gemm_async<CHUNK>(d.k_later, k, rows_of(shared.dm_low), ADD);
-    gemm_async<CHUNK>(d.k_earlier, k, columns_of(shared.dm_low), ADD);
+    gemm_async<CHUNK>(d.k_later, k, rows_of(shared.one_gate.dm_low), ADD);
+    gemm_async<CHUNK>(d.k_earlier, k, columns_of(shared.one_gate.dm_low), ADD);
     await_gemms(d.q, d.k_later, d.k_earlier);
-    __syncthreads(); // dg takes the place of dm_low
+    Sums terms;
 #pragma unroll
-    for (int n = BLOCKS - 1; n >= 0; n--)
-        finish_block(shared, n, block_in(shared.q, n), block_in(shared.k, n), d.pop(), d.gate);
+    for (int n = BLOCKS - 1; n >= 0; n--) {
+        Parts<WARP_ROWS> own = d.pop();
+        store_adjoints(shared, n, own.q, own.k_later + own.k_earlier);
+        block_of(terms, n) =
+            block_in(shared.q, n) * own.q + block_in(shared.k, n) * (own.k_later + -own.k_earlier);
+    }
+    // What all tokens share goes to the last, from which the sums start.
+    if (lane() % 4 == 3) terms.at[terms.ENTRIES - 1] += d.gate.at[0] + d.gate.at[1];
+    reinterpret_cast<float2 *>(shared.one_gate.terms[threadIdx.x / WARP])[lane()] =
+        column_sums(terms);
 }
 
 // Of dP (0) or dM (1): the pairs of block `own`, whose tokens are the rows, with block `other`.
@@ -150,7 +220,7 @@ __device__ PackedSquare pairs(const Shared<K> &shared, int triangle, int own, in
 
 template <int K>
 __device__ void decay_within_block(Shared<K> &shared, int n) {
-    Decays<false> decays(entries([&](int e) { return gate_at(shared, n, e); }));
+    Decays<false> decays(gates_in(shared, n));
 #pragma unroll
     for (int half = 1; half < WARP_ROWS; half *= 2) decays.join(half);
     Square k = block_in(shared.k, n);
@@ -199,42 +269,65 @@ __device__ void add_pairs_between_blocks(Shared<K> &shared, Adjoints &d) {
 }
 
 // a[i] . b[j], over only those entries of b whose tokens meet_at `half`.
-__device__ Square dots_at(int half, const Square &a, const PackedSquare &b, Square sums = {}) {
-    add_dots(sums, packed(a), where(b, [&](int i, int j) { return meet_at(half, i, j); }));
+__device__ Square dots_at(int half, const PackedSquare &a, const PackedSquare &b,
+                          Square sums = {}) {
+    add_dots(sums, a, where(b, [&](int i, int j) { return meet_at(half, i, j); }));
     return sums;
 }
 
-// (6.21) for tokens that are both in block n, and the last factor of decay for all the others.
+// (6.21) for tokens that are both in block n. At each level a token is either the later of its
+// pairs or the earlier, so one rounded k and one symmetric dM serve both.
 template <int K>
-__device__ Parts<WARP_ROWS> add_pairs_within_block(Shared<K> &shared, int n, const Square &q,
-                                                   const Square &k, const Parts<WARP_ROWS> &d) {
+__device__ Totals add_pairs_within_block(Shared<K> &shared, int n, Decays<false> &decays) {
+    Square q = block_in(shared.q, n), k = block_in(shared.k, n);
     PackedSquare dp = pairs<false>(shared, 0, n, n), dp_turned = pairs<true>(shared, 0, n, n);
-    PackedSquare dm = pairs<false>(shared, 1, n, n), dm_turned = pairs<true>(shared, 1, n, n);
-    Decays<false> decays(entries([&](int e) { return gate_at(shared, n, e); }));
-    const Square &since_start = decays.since_start, &until_end = decays.until_end;
-    Square dq = {}, later = {}, earlier = {};
+    PackedSquare dm = pairs<false>(shared, 1, n, n) + pairs<true>(shared, 1, n, n);
+    Totals sums = {};
 #pragma unroll
     for (int half = 1; half < WARP_ROWS; half *= 2) {
-        dq = dq + since_start * dots_at(half, k * until_end, dp);
-        later = later + since_start * dots_at(half, k * until_end, dm);
-        earlier = earlier + until_end * dots_at(half, k * since_start, dm_turned,
-                                                dots_at(half, q * since_start, dp_turned));
+        auto by_side = [&](const Square &later, const Square &earlier) {
+            return entries([&](int e) { return q.column(e) & half ? later.at[e] : earlier.at[e]; });
+        };
+        Square decay = by_side(decays.since_start, decays.until_end);
+        PackedSquare decayed_q = packed(q * decay), decayed_k = packed(k * decay);
+        Square dq = dots_at(half, decayed_k, dp);
+        Square dk = dots_at(half, decayed_k, dm, dots_at(half, decayed_q, dp_turned));
+        Square terms = sums.terms + unpacked(decayed_q) * dq;
+        sums = {sums.dq + decay * dq, sums.dk + decay * dk,
+                terms + unpacked(decayed_k) * by_side(dk, -dk)};
         decays.join(half);
     }
-    return {dq + since_start * d.q, later + since_start * d.k_later,
-            earlier + until_end * d.k_earlier};
+    return sums;
+}
+
+// A pair adds to its later token's term what it takes from the earlier's, and (6.23) needs the two
+// to cancel: any remainder would reach every gate before them. So the terms have q and k as they
+// were rounded for the GEMMs.
+template <int K>
+__device__ Totals finish_block(Shared<K> &shared, int n, const Parts<WARP_ROWS> &d) {
+    Decays<false> decays(gates_in(shared, n));
+    Totals own = add_pairs_within_block(shared, n, decays);
+    return {own.dq + decays.since_start * d.q,
+            own.dk + decays.since_start * d.k_later + decays.until_end * d.k_earlier,
+            own.terms + block_in(shared.later_q, n) * d.q +
+                block_in(shared.later_k, n) * d.k_later +
+                -block_in(shared.earlier_k, n) * d.k_earlier};
 }
 
 template <int K>
-__device__ void add_pairs_of_channels(Shared<K> &shared, Adjoints &d) {
+__device__ void add_pairs_of_channels(Shared<K> &shared, Adjoints &d, bool raw_gates) {
 #pragma unroll 2
     for (int n = 0; n < BLOCKS; n++) decay_within_block(shared, n);
     __syncwarp();
     add_pairs_between_blocks(shared, d);
 #pragma unroll 1
     for (int n = BLOCKS - 1; n >= 0; n--) {
-        Square q = block_in(shared.q, n), k = block_in(shared.k, n);
-        finish_block(shared, n, q, k, add_pairs_within_block(shared, n, q, k, d.pop()), d.gate);
+        Totals whole = finish_block(shared, n, d.pop());
+        store_adjoints(shared, n, whole.dq, whole.dk);
+        Square dg = sum_from_end(whole.terms, d.gate) * filled(1 / range_gain(shared.factors));
+        if (raw_gates) through_activation(shared, n, dg);
+#pragma unroll
+        for (int e = 0; e < dg.ENTRIES; e++) gate_at(shared, n, e) = dg.at[e];
     }
 }
 

@@ -102,9 +102,6 @@ __device__ void add_scores(Shared<K, false> &shared, Channels channels, Scores &
     Sum sum = channels.first > 0 ? ADD : OVERWRITE;
     gemm_async<K>(scores.p, rows_of(shared.q), rows_of(shared.k), sum);
     gemm_async<K>(scores.m, rows_of(shared.k), rows_of(shared.k), sum);
-    if (threadIdx.x < K)
-        shared.factors.decay[channels.first + threadIdx.x] =
-            fast_exp(shared.factors.gate[CHUNK - 1]);
     await_gemms(scores.p, scores.m);
     __syncthreads();
 }
@@ -208,7 +205,6 @@ template <bool CHANNELS>
 __device__ void find_factors(DeltaFactors &f, float scale) {
     int i = threadIdx.x;
     if (i >= CHUNK) return;
-    if (CHANNELS) f.gate[i] = 0;
     float since_start = CHANNELS ? 1 : fast_exp(f.gate[i]);
     f.q_in[i] = scale * f.q_unit[i] * since_start;
     f.k_in[i] = f.k_unit[i] * since_start;
@@ -310,8 +306,9 @@ __global__ void __launch_bounds__(WARPGROUP, std::min(4, BLOCKS_THAT_FIT<Shared<
         store_async(p.pn, shared.solving.p, task.tokens(task.head));
         store_async(p.n_low, shared.solving.low, task.tokens(task.head));
     }
-    for (int i = threadIdx.x; i < sizeof shared.factors / sizeof(float); i += WARPGROUP)
-        floats(&p.a.factors[task.index])[i] = floats(&shared.factors)[i];
+    for (int i = threadIdx.x; i < factor_bytes(&s) / sizeof(float2); i += WARPGROUP)
+        reinterpret_cast<float2 *>(task.factors(p.a))[i] =
+            reinterpret_cast<float2 *>(&shared.factors)[i];
     await_stores();
 }
 

@@ -1,7 +1,6 @@
 // The scan (6.28), in both directions. A warpgroup scans one slab of one head along a sequence,
 // with the state in its registers. Everything is transposed, so that a value is a row: then the
-// state is the left side of each GEMM that reads it, and never goes through memory. Blocks that
-// share a multiprocessor hide each other's loads.
+// state is the left side of each GEMM that reads it, and never goes through memory.
 #include "tiled_carry.cuh"
 
 namespace {
@@ -23,6 +22,7 @@ struct Shared {
     };
     DeltaFactors factors;
     Barrier ready; // the loads have landed, and the last step's stores have left
+    Barrier done;  // with two stages: the results are ready to be stored
 
     // A warp writes only the columns that it has read, so one tile can serve both. TMA needs two,
     // to load the next while it stores this one.
@@ -79,8 +79,7 @@ __device__ Fragment<K> first_state(const Parameters &p, const Scan &scan) {
     });
 }
 
-// A tile that no result depends on is asked for with no rows, which costs no
-// traffic.
+// A tile that no result depends on is asked for with no rows, which costs no traffic.
 template <int K, bool REVERSED>
 __device__ void load_chunk(Shared<K> &shared, const Parameters &p, const Scan &scan,
                            const Task &task) {
@@ -95,7 +94,7 @@ __device__ void load_chunk(Shared<K> &shared, const Parameters &p, const Scan &s
     load_async(shared.p, p.pn, task.tokens(task.head), shared.ready);
     load_async(shared.n_low, p.n_low, task.tokens(task.head), shared.ready);
     load_async(shared.values[0], p.values, has_values ? values : none, shared.ready);
-    load_async(shared.factors, &p.a.factors[task.index], shared.ready);
+    load_async(shared.factors, task.factors(p.a), shared.ready, factor_bytes(&s));
 }
 
 // P and N^T arrive as one square, in P's tile.
@@ -105,7 +104,7 @@ __device__ void part_triangles(Shared<K> &shared) {
     store_packed(shared.p, where(both, [](int i, int j) { return j <= i; }), warp_row());
     store_packed(shared.n_turned, where(both, [](int i, int j) { return j > i; }), warp_row());
     fence_async_proxy();
-    __syncthreads();
+    sync_warpgroup();
 }
 
 // From x to y = x - N beta x, which it stores, and returns beta y. That starts from the same
@@ -121,20 +120,28 @@ __device__ Sums solve(const Sums &x, Operand<DOWN> n, Operand<!DOWN> n_low, Shar
     return unpacked(beta_x) + -earlier * across(shared.factors.beta);
 }
 
+template <int K>
+__device__ void decay(Fragment<K> &state, const DeltaFactors &f, bool by_channel) {
+    if (by_channel)
+        state = state * across<K>(f.decay);
+    else
+        state = state * filled<K>(decay_of_chunk(f.gate));
+}
+
 // Stores the state rounded, starts c = state keys^T, decays the state and parts the triangles. A
 // large state leaves no registers for its rounded copy, so the GEMM reads that from shared memory.
 template <int K>
 __device__ void start_step(Sums &c, Fragment<K> &state, const SwizzledTile<CHUNK, K> &keys,
-                           Shared<K> &shared) {
+                           Shared<K> &shared, bool by_channel) {
     if constexpr (K <= DELTA_SMALL_KEY) {
         Packed<K> rounded = packed(state);
-        state = state * across<K>(shared.factors.decay);
+        decay(state, shared.factors, by_channel);
         gemm_async(c, rounded, rows_of(keys), OVERWRITE);
         store_packed(shared.state, rounded, warp_row());
         part_triangles(shared);
     } else {
         store_packed(shared.state, packed(state), warp_row());
-        state = state * across<K>(shared.factors.decay);
+        decay(state, shared.factors, by_channel);
         fence_registers(state);
         part_triangles(shared);
         gemm_async<K>(c, rows_of(shared.state), rows_of(keys), OVERWRITE);
@@ -142,11 +149,11 @@ __device__ void start_step(Sums &c, Fragment<K> &state, const SwizzledTile<CHUNK
 }
 
 template <int K>
-__device__ void step_forward(Fragment<K> &h, Shared<K> &shared,
-                             const SwizzledTile<CHUNK, K> &k_out) {
+__device__ void step_forward(Fragment<K> &h, Shared<K> &shared, bool by_channel) {
     const DeltaFactors &f = shared.factors;
+    const auto &k_out = by_channel ? shared.k_out : shared.k_in;
     Sums recalled, o;
-    start_step(recalled, h, shared.k_in, shared);
+    start_step(recalled, h, shared.k_in, shared, by_channel);
     await_gemms(recalled);
     Sums v = unpacked(load_packed<CHUNK, true>(shared.values[0], warp_row()));
     Sums u = solve(v + -recalled * across(f.k_in), columns_of(shared.n_turned),
@@ -158,17 +165,16 @@ __device__ void step_forward(Fragment<K> &h, Shared<K> &shared,
     await_gemms(o, h);
     o = o * across(f.q_in);
     gemm_async(o, packed_u, rows_of(shared.p), ADD);
-    __syncthreads(); // o goes where the other warps were reading N
+    sync_warpgroup(); // o goes where the other warps were reading N
     await_gemms(o);
     store_packed<true>(shared.o, packed(o), warp_row());
 }
 
 template <int K>
-__device__ void step_backward(Fragment<K> &dh, Shared<K> &shared,
-                              const SwizzledTile<CHUNK, K> &k_out) {
+__device__ void step_backward(Fragment<K> &dh, Shared<K> &shared, bool by_channel) {
     const DeltaFactors &f = shared.factors;
     Sums du;
-    start_step(du, dh, k_out, shared);
+    start_step(du, dh, by_channel ? shared.k_out : shared.k_in, shared, by_channel);
     Packed<CHUNK> d_o = load_packed<CHUNK, true>(shared.values[0], warp_row());
     await_gemms(du);
     du = du * across(f.k_out);
@@ -206,63 +212,113 @@ __device__ void store_chunk(Shared<K> &shared, const Parameters &p, const Scan &
     if (!REVERSED) store_async(p.o, shared.o, values);
 }
 
-// With two stages, a chunk loads while the one before it is worked on.
-template <int K, bool REVERSED, int STAGES>
-__global__ void __launch_bounds__(WARPGROUP, BLOCKS_THAT_FIT<Shared<K>[STAGES]>)
-    scan_kernel(const __grid_constant__ Parameters p) {
-    auto &stages = shared_as<Shared<K>[STAGES]>();
-    const DeltaSizes &s = p.a.call.sizes;
-    Scan scan(p);
-    if (p.summing && scan.part == p.a.parts - 1) return;
-    int first = s.chunking.first[scan.sequence],
-        count = s.chunking.first[scan.sequence + 1] - first;
-    int begin = count * int64_t{scan.part} / p.a.parts,
-        steps = count * (scan.part + 1L) / p.a.parts - begin;
-    first += REVERSED ? count - 1 - begin : begin;
-    auto task = [&](int step) {
-        return Task(s, REVERSED ? first - step : first + step, scan.head);
-    };
-    auto load = [&](int step) {
-        if (step < steps) load_chunk<K, REVERSED>(stages[step % STAGES], p, scan, task(step));
-    };
-    if (starts_copies()) {
-        for (Shared<K> &stage : stages) stage.ready.start(1);
-        load(0);
-        stages[0].ready.arrive();
+// The chunks that a scan takes, in its order.
+template <bool REVERSED>
+struct Steps {
+    int first, count;
+
+    __device__ Steps(const Parameters &p, const Scan &scan) {
+        const int64_t *firsts = p.a.call.sizes.chunking.first + scan.sequence;
+        int64_t all = firsts[1] - firsts[0];
+        int begin = all * scan.part / p.a.parts;
+        count = all * (scan.part + 1) / p.a.parts - begin;
+        first = firsts[0] + (REVERSED ? all - 1 - begin : begin);
     }
-    __syncthreads();
-    Fragment<K> state = first_state<K>(p, scan);
-    for (int step = 0; step < steps; step++) {
-        Shared<K> &shared = stages[step % STAGES];
-        if (STAGES > 1 && starts_copies()) load(step + 1);
-        shared.ready.await(step / STAGES);
-        const auto &k_out = s.gate_dim > 1 ? shared.k_out : shared.k_in;
-        REVERSED ? step_backward(state, shared, k_out) : step_forward(state, shared, k_out);
-        fence_async_proxy();
-        __syncthreads();
-        if (starts_copies()) {
-            if (STAGES > 1) await_stores();
-            if (!p.summing) store_chunk<K, REVERSED>(shared, p, scan, task(step));
-            if (STAGES == 1) load(step + 1), await_stores();
-            stages[(step + 1) % STAGES].ready.arrive();
-        }
+    __device__ Task at(const Parameters &p, const Scan &scan, int step) const {
+        return Task(p.a.call.sizes, REVERSED ? first - step : first + step, scan.head);
     }
-    leave_state(state, p, scan);
-    await_stores();
+};
+
+template <bool REVERSED, int K>
+__device__ void take_step(Fragment<K> &state, Shared<K> &shared, const Parameters &p) {
+    bool by_channel = p.a.call.sizes.gate_dim > 1;
+    REVERSED ? step_backward(state, shared, by_channel) : step_forward(state, shared, by_channel);
+    fence_async_proxy();
 }
 
-// A block that has a multiprocessor to itself has no other to hide its loads, but has room for a
-// second stage.
+// Blocks that share a multiprocessor hide each other's loads.
+template <int K, bool REVERSED>
+__global__ void __launch_bounds__(WARPGROUP, BLOCKS_THAT_FIT<Shared<K>>)
+    scan_kernel(const __grid_constant__ Parameters p) {
+    auto &shared = shared_as<Shared<K>>();
+    Scan scan(p);
+    if (p.summing && scan.part == p.a.parts - 1) return;
+    Steps<REVERSED> steps(p, scan);
+    auto load = [&](int step) {
+        if (step < steps.count) load_chunk<K, REVERSED>(shared, p, scan, steps.at(p, scan, step));
+        await_stores();
+        shared.ready.arrive();
+    };
+    if (starts_copies()) shared.ready.start(1), load(0);
+    __syncthreads();
+    Fragment<K> state = first_state<K>(p, scan);
+    for (int step = 0; step < steps.count; step++) {
+        shared.ready.await(step);
+        take_step<REVERSED>(state, shared, p);
+        __syncthreads();
+        if (!starts_copies()) continue;
+        if (!p.summing) store_chunk<K, REVERSED>(shared, p, scan, steps.at(p, scan, step));
+        load(step + 1);
+    }
+    leave_state(state, p, scan);
+}
+
+// Starting a step's copies takes a third as long as the step, so here a thread does nothing else.
+template <int K, bool REVERSED>
+__device__ void copy_chunks(Shared<K> (&stages)[2], const Parameters &p, const Scan &scan,
+                            Steps<REVERSED> steps) {
+    for (int step = -2; step < steps.count; step++) {
+        Shared<K> &shared = stages[step & 1];
+        if (step >= 0) shared.done.await(step / 2);
+        if (step + 2 < steps.count)
+            load_chunk<K, REVERSED>(shared, p, scan, steps.at(p, scan, step + 2));
+        if (step >= 0 && !p.summing)
+            store_chunk<K, REVERSED>(shared, p, scan, steps.at(p, scan, step));
+        await_stores();
+        shared.ready.arrive();
+    }
+}
+
+// For long scans on Hopper. A block has a multiprocessor to itself, with a second stage, and a warp
+// that loads and stores one chunk while the others work on the next.
+template <int K, bool REVERSED>
+__global__ void __launch_bounds__(WARPGROUP + WARP, 1)
+    pipelined_scan_kernel(const __grid_constant__ Parameters p) {
+    auto &stages = shared_as<Shared<K>[2]>();
+    Scan scan(p);
+    if (p.summing && scan.part == p.a.parts - 1) return;
+    Steps<REVERSED> steps(p, scan);
+    if (threadIdx.x < 2)
+        stages[threadIdx.x].ready.start(1), stages[threadIdx.x].done.start(WARPGROUP);
+    __syncthreads();
+    if (warpgroup() > 0) {
+        if (starts_copies(WARPGROUP / WARP)) copy_chunks(stages, p, scan, steps);
+        return;
+    }
+    Fragment<K> state = first_state<K>(p, scan);
+    for (int step = 0; step < steps.count; step++) {
+        Shared<K> &shared = stages[step % 2];
+        shared.ready.await(step / 2);
+        take_step<REVERSED>(state, shared, p);
+        shared.done.arrive();
+    }
+    leave_state(state, p, scan);
+}
+
+// In chunks. A shorter scan would spend its time filling the pipeline.
+constexpr int LONG_SCAN = 4;
+
 template <int K, bool REVERSED>
 void launch_scans(const Parameters &p, fg_queue *queue) {
     static_assert(sizeof(Shared<K>) <= MAX_SHARED_BYTES);
     const DeltaSizes &s = p.a.call.sizes;
     int64_t scans = s.chunking.sequences * p.a.parts * s.value_heads * slabs_of(p);
-    if constexpr (HAS_TMA && K == DELTA_SMALL_KEY)
-        if (scans <= queue->multiprocessors)
-            return launch_with<Shared<K>[2]>(scan_kernel<K, REVERSED, 2>, scans, WARPGROUP, queue,
-                                             p);
-    launch_with<Shared<K>>(scan_kernel<K, REVERSED, 1>, scans, WARPGROUP, queue, p);
+    if constexpr (HAS_TMA && K <= DELTA_SMALL_KEY)
+        if (scans <= queue->multiprocessors ||
+            s.chunking.capacity >= LONG_SCAN * s.chunking.sequences * p.a.parts)
+            return launch_with<Shared<K>[2]>(pipelined_scan_kernel<K, REVERSED>, scans,
+                                             WARPGROUP + WARP, queue, p);
+    launch_with<Shared<K>>(scan_kernel<K, REVERSED>, scans, WARPGROUP, queue, p);
 }
 
 template <int K, bool REVERSED>

@@ -10,7 +10,7 @@ static fg_rows by_head(fg_node *node, const DeltaSizes *s, fg_dtype dtype, int64
 static void allocate_forward(fg_node *node, DeltaArgs *a) {
     const DeltaSizes *s = &a->sizes;
     fg_dtype dtype = fg_node_dtype(node), wide = fg_node_wide(node);
-    int64_t rows = s->chunking.rows, size = s->chunking.size;
+    int64_t rows = s->chunking.rows, size = DELTA_MAX_CHUNK;
     a->q = a->normalise ? fg_scratch(node, dtype, rows, s->heads * s->key_dim) : a->given.q;
     a->k = a->normalise ? fg_scratch(node, dtype, rows, s->heads * s->key_dim) : a->given.k;
     a->g = by_head(node, s, wide, s->gate_dim);

@@ -48,9 +48,9 @@ static const char *const examples[] = {
     "...=2x5 H=1 G=2 K=3 V=2 g=-1:0 beta=0:1 k=-0.5:0.5 N=2 initial_state output_final_state=true",
     "...=76 H=1 G=1 K=3 V=2 g=-0.2:0 beta=0:1 cu_seqlens=0,3,3,73 use_qk_l2norm=true scale=2",
     "...=1x35 H=2 G=2 K=2 V=1 g=-9:0 beta=0:2 N=1 initial_state use_qk_l2norm=true",
-    "...=2x6 H=1 G=2 K=3 V=2 use_qk_l2norm=true use_gate=true a_log=-2:0 dt_bias N=2 initial_state "
+    "...=2x6 H=1 G=4 K=6 V=3 use_qk_l2norm=true use_gate=true a_log=-2:0 dt_bias N=2 initial_state "
     "use_beta_sigmoid=true allow_neg_eigval=true state_v_first=true output_final_state=true",
-    "...=40 H=1 G=1 K=8 V=8 cu_seqlens=0,35 use_qk_l2norm=true use_gate=true lower_bound=-2 "
+    "...=40 H=1 G=4 K=8 V=8 cu_seqlens=0,35 use_qk_l2norm=true use_gate=true lower_bound=-2 "
     "a_log=-1:0 use_beta_sigmoid=true",
     NULL,
 };

@@ -34,7 +34,7 @@ static DeltaTiledArgs arguments_for(fg_node *node, DeltaCall call) {
     const DeltaSizes *s = &call.sizes;
     DeltaTiledArgs a = {call, .parts = count_parts(node, s)};
     a.factors = fg_kept(node, KEPT_FACTORS, FG_F32, s->chunking.capacity * s->value_heads,
-                        sizeof *a.factors / sizeof(float))
+                        factor_bytes(s) / (int)sizeof(float))
                     .data;
     a.pn = kept_by_head(node, s, KEPT_PN, DELTA_MAX_CHUNK);
     a.n_low = kept_by_head(node, s, KEPT_N_LOW, DELTA_MAX_CHUNK);
@@ -81,12 +81,11 @@ static void gradients_by_channel(fg_node *node, DeltaTiledArgs a) {
     int64_t chunks = s->chunking.capacity, width = s->value_heads * s->key_dim;
     fgi_ask_for_gradients(node, &a.call, fg_gradient(node, G));
     if (fg_needs_gradient(node, A_LOG) || fg_needs_gradient(node, DT_BIAS)) {
-        a.a_terms = fg_scratch(node, FG_F32, s->chunking.rows, s->value_heads);
+        a.a_terms = fg_scratch(node, FG_F32, chunks, s->value_heads);
         a.bias_terms = fg_scratch(node, FG_F32, chunks, width);
     }
     LAUNCH(node, delta_tiled_gradients, &a);
-    fg_column_sums(node, FG_F32, a.a_terms, s->chunking.rows, s->value_heads,
-                   fg_gradient(node, A_LOG));
+    fg_column_sums(node, FG_F32, a.a_terms, chunks, s->value_heads, fg_gradient(node, A_LOG));
     fg_column_sums(node, FG_F32, a.bias_terms, chunks, width, fg_gradient(node, DT_BIAS));
 }
 

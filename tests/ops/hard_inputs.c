@@ -105,6 +105,22 @@ START_TEST(gentle_gates_keep_their_digits_after_steep_ones) {
     }
 }
 
+// dt_bias's gradient is a sum of dg over all tokens, so an error that a chunk's tokens share grows.
+START_TEST(a_gates_bias_gathers_no_error) {
+    static const char *const sizes[] = {"K=64 V=64", "K=128 V=64 lower_bound=-5", "K=60 V=60"};
+    fg_context *fg = open_kernels(_i);
+    const fg_op *op = fg_find_op("kda");
+    for (int i = 0; i < 3; i++) {
+        char text[160];
+        snprintf(text, sizeof text,
+                 "...=1x512 H=1 G=2 q=0:1 k=0:1 v=0:1 use_qk_l2norm=true use_gate=true dt_bias "
+                 "use_beta_sigmoid=true %s",
+                 sizes[i]);
+        fg_call call = fg_example(fg, op, text);
+        expect_f64_results(op, &call, 0.5, (fg_outputs){0});
+    }
+}
+
 // One token with q = k = a unit vector, v = 0 and no decay leaves (1 - beta) of the state's row.
 START_TEST(beta_may_be_narrow_or_wide) {
     enum { SIZE = 64 };
@@ -255,6 +271,7 @@ void ops_hard_inputs_tests(Tests *tests) {
                           a_state_that_is_handed_on_gathers_no_error,
                           slow_gates_and_a_small_beta_forget_nothing,
                           gentle_gates_keep_their_digits_after_steep_ones,
+                          a_gates_bias_gathers_no_error,
                           beta_may_be_narrow_or_wide,
                           a_wide_beta_is_not_rounded,
                           lite_mla_keeps_its_gradients_under_a_common_offset,

@@ -80,6 +80,29 @@ START_TEST(backward_reads_only_what_forward_kept) {
     expect_error(fg, "probe: slot 1 was kept as 4 of f32, but is read as f32 [1, 8]");
 }
 
+static void keep_much(fg_node *node) {
+    fg_output(node, 0);
+    fg_kept(node, 0, FG_F32, 1024, 1024);
+}
+
+static void release_and_read(fg_node *node) {
+    size_t before = fg_memory_use(fg_node_context(node)).live;
+    fg_release_kept(node, 0);
+    ck_assert_uint_eq(before - fg_memory_use(fg_node_context(node)).live, 4 << 20);
+    fg_release_kept(node, 0);
+    fg_kept(node, 0, FG_F32, 1024, 1024);
+}
+
+START_TEST(a_released_slot_frees_its_memory_and_cannot_be_read) {
+    fg_context *fg = open_backend(CPU_F32);
+    fg_op op = {"op", .inputs = {{"x", "T"}}, .outputs = {{"y", "T"}}, .forward = keep_much,
+                .backward = release_and_read};
+    fg_tensor x = leaf_of(fg, fg_shape1(1), (double[]){1}),
+              y = fg_apply(&op, &(fg_call){{x}}).at[0];
+    fg_backward_from(&y, &x, 1);
+    expect_error(fg, "op: backward reads slot 0");
+}
+
 START_TEST(misaligned_tensors_are_copied_for_an_aligned_implementation) {
     static _Alignas(16) float cotangent[] = {0, 1, 1, 1, 1, 2, 2, 2, 2};
     fg_context *fg = open_backend(CPU_F32);
@@ -98,5 +121,6 @@ void runtime_dispatch_tests(Tests *tests) {
     add_on_cpu(tests, the_first_that_supports_a_call_runs_both_passes);
     add_on_cpu(tests, a_call_that_none_supports_is_refused);
     add_on_cpu(tests, backward_reads_only_what_forward_kept);
+    add_on_cpu(tests, a_released_slot_frees_its_memory_and_cannot_be_read);
     add_on_cpu(tests, misaligned_tensors_are_copied_for_an_aligned_implementation);
 }

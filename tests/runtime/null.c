@@ -182,7 +182,9 @@ START_TEST(without_a_node_there_is_nothing_to_have) {
     ck_assert(!fg_output(NULL, 0).data && !fg_cotangent(NULL, 0).data && !fg_node_draw(NULL).base);
     ck_assert(!fg_scratch(NULL, FG_F32, 1, 1).data && !fg_kept(NULL, 0, FG_F32, 1, 1).data);
     ck_assert(!fg_gradient(NULL, 0).data && !fg_gradient_sum(NULL, 0).data);
+    ck_assert(!fg_narrow_gradient(NULL, 0).data && fg_takes_narrow_gradient(NULL, 0));
     fg_pass_gradient(NULL, 0, 0);
+    fg_release_kept(NULL, 0);
 }
 
 void runtime_null_tests(Tests *tests) {

@@ -17,6 +17,11 @@ constexpr bool HAS_TMA = false;
 
 inline __device__ void fence_async_proxy() {}
 
+// A kernel has only one warpgroup that calls this.
+inline __device__ void sync_warpgroup() {
+    __syncthreads();
+}
+
 // The whole block waits, for all of its loads.
 struct Barrier {
     __device__ void start(int) {}
@@ -80,8 +85,8 @@ __device__ void load_async(SwizzledTile<ROWS, COLUMNS, T> &tile, const TensorMap
 }
 
 template <class T>
-__device__ void load_async(T &to, const T *from, Barrier &) {
-    for (unsigned i = threadIdx.x; i < sizeof to / sizeof(uint4); i += blockDim.x)
+__device__ void load_async(T &to, const T *from, Barrier &, unsigned bytes = sizeof(T)) {
+    for (unsigned i = threadIdx.x; i < bytes / sizeof(uint4); i += blockDim.x)
         copy_async(reinterpret_cast<uint4 *>(&to) + i, reinterpret_cast<const uint4 *>(from) + i,
                    true);
 }
@@ -119,11 +124,14 @@ inline __device__ void await_stores() {}
 
 // GEMMs -----------------------------------------------------------------------------------------
 
-// Entries `depth` to depth + 15 of an operand's 16 vectors from `first` on, laid out as a Packed.
-template <bool DOWN>
+// Entries `depth` to depth + 15 of an operand's 16 vectors from `first` on. The left side is laid
+// out as a Packed. The right has each eight vectors in neighbouring registers, as mma.sync needs.
+template <bool LEFT, bool DOWN>
 __device__ uint4 load_square(Operand<DOWN> x, int first, int depth) {
-    unsigned row = DOWN ? depth + lane() / 16 * 8 + lane() % 8 : first + lane() % 16;
-    unsigned left = DOWN ? first : depth, half = DOWN ? lane() / 8 % 2 : lane() / 16;
+    constexpr bool ROWS_FIRST = LEFT != DOWN;
+    unsigned row =
+        (DOWN ? depth : first) + (ROWS_FIRST ? lane() % 16 : lane() / 16 * 8 + lane() % 8);
+    unsigned left = DOWN ? first : depth, half = ROWS_FIRST ? lane() / 16 : lane() / 8 % 2;
     uint32_t piece = left % 64 / 8 ^ (half ^ lane() % 8);
     return load_matrices<DOWN>(x.address + left / 64 * x.panel_bytes + row * 128 + piece * 16);
 }
@@ -133,9 +141,9 @@ template <int N, bool DOWN>
 __device__ void add_slice(Fragment<N> &c, uint4 a, Operand<DOWN> b, int depth) {
 #pragma unroll
     for (int n = 0; n < N; n += 16) {
-        uint4 square = load_square(b, n, depth);
-        mma(&c.at[n / 2], a, square.x, square.z);
-        mma(&c.at[n / 2 + 4], a, square.y, square.w);
+        uint4 square = load_square<false>(b, n, depth);
+        mma(&c.at[n / 2], a, square.x, square.y);
+        mma(&c.at[n / 2 + 4], a, square.z, square.w);
     }
 }
 
@@ -143,7 +151,7 @@ template <int DEPTH, int N, bool A_DOWN, bool B_DOWN>
 __device__ void gemm_async(Fragment<N> &c, Operand<A_DOWN> a, Operand<B_DOWN> b, Sum sum) {
     if (sum == OVERWRITE) c = {};
 #pragma unroll
-    for (int k = 0; k < DEPTH; k += 16) add_slice(c, load_square(a, group_row(), k), b, k);
+    for (int k = 0; k < DEPTH; k += 16) add_slice(c, load_square<true>(a, group_row(), k), b, k);
 }
 
 template <int DEPTH, int N, bool B_DOWN>

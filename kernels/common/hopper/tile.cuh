@@ -28,6 +28,11 @@ inline __device__ void sync_threads(int name, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }
 
+// For a block's only multiplying warpgroup, without the warp that copies for it.
+inline __device__ void sync_warpgroup() {
+    sync_threads(1, WARPGROUP);
+}
+
 // A round ends once `arrivals` threads have arrived, and all that loads announced has landed.
 struct Barrier {
     uint64_t state;
@@ -150,13 +155,13 @@ __device__ void load_async(SwizzledTile<ROWS, COLUMNS, T> &tile, const TensorMap
                      : "memory");
 }
 
-// Any struct of whole, aligned 16-byte pieces.
+// A struct, or its start, in whole and aligned pieces of 16 bytes.
 template <class T>
-__device__ void load_async(T &to, const T *from, Barrier &landed) {
-    landed.expect(sizeof to);
+__device__ void load_async(T &to, const T *from, Barrier &landed, unsigned bytes = sizeof(T)) {
+    landed.expect(bytes);
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
                  "[%0], [%1], %2, [%3];" ::"r"(shared_address(&to)),
-                 "l"(from), "n"(sizeof to), "r"(shared_address(&landed))
+                 "l"(from), "r"(bytes), "r"(shared_address(&landed))
                  : "memory");
 }
 
