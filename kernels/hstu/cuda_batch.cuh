@@ -19,6 +19,19 @@ inline __device__ int64_t sequence_of_slot(const HstuArgs &a, int64_t slot, int 
     return low;
 }
 
+// The same in fewer rounds, with a guess for each lane.
+inline __device__ int64_t sequence_of_slot_by_warp(const HstuArgs &a, int64_t slot, int rows) {
+    unsigned low = 0, end = a.sequences;
+    while (end - low > 1) {
+        unsigned step = (end - low + WARP - 1) / WARP, guess = low + lane() * step;
+        bool before =
+            guess < end && unsigned(a.offsets.data[guess]) / rows + guess <= unsigned(slot);
+        low += (__popc(__ballot_sync(ALL_LANES, before) | 1) - 1) * step;
+        end = min(end, low + step);
+    }
+    return low;
+}
+
 // Bad offsets can hide a sequence from that search, so the grid checks each one.
 inline __device__ void check_sequences(const HstuArgs &a) {
     for (int64_t n = grid_thread(); n < a.sequences; n += grid_threads()) hstu_sequence(&a, n);

@@ -76,7 +76,7 @@ KERNEL(hstu_long_backward, HstuBackwardArgs);
 // hstu_forward and hstu_backward take any call. The other pairs are for 16-bit types:
 //
 //   tiled   TMA-aligned heads, which only on Hopper may be over HSTU_SMALL_HEAD
-//   long    on Hopper: TMA-aligned heads of at most HSTU_SMALL_HEAD, and no bias tables
+//   long    on Hopper: TMA-aligned heads, and no bias tables
 //   short   on Hopper: lengths and heads within their own limits, at any alignment
 enum { HSTU_SMALL_HEAD = 128, HSTU_SHORT_LENGTH = 256, HSTU_SHORT_HEAD = 64 };
 

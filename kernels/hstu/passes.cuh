@@ -5,6 +5,7 @@
 //   OUT       queries   p            out = p v              (4.2)
 //   QUERIES   queries   ds           dq = ds k              (4.5)
 //   KEYS      keys      p^T, ds^T    dv = p^T d_out, dk = ds^T q   (4.4), (4.5)
+//   VALUES    keys      p^T          dv, for heads too wide to sum both at once
 //
 // So every row has one writer, and the results do not depend on who ran when.
 //
@@ -22,7 +23,19 @@
 
 namespace {
 
-enum Pass { OUT, QUERIES, KEYS };
+enum Pass { OUT, QUERIES, KEYS, VALUES };
+
+constexpr __host__ __device__ bool owns_keys(Pass pass) {
+    return pass >= KEYS;
+}
+
+constexpr __host__ __device__ bool sums_ds(Pass pass) {
+    return pass == QUERIES || pass == KEYS;
+}
+
+constexpr __host__ __device__ bool sums_p(Pass pass, int head) {
+    return !sums_ds(pass) || (pass == KEYS && head <= HSTU_SMALL_HEAD);
+}
 
 // The two matrices of a side: q and d_out, or k and v.
 enum { QK, VO };
@@ -39,15 +52,15 @@ inline Factors factors_of(const HstuArgs &a) {
 // Between the OWN tokens from `own` on, and the OTHER tokens from `other` on.
 template <int OWN, int OTHER = OWN>
 __device__ bool tile_matters(HstuMask mask, Pass pass, int own, int other) {
-    return pass == KEYS ? hstu_tile_matters(mask, other, OTHER, own, OWN)
-                        : hstu_tile_matters(mask, own, OWN, other, OTHER);
+    return owns_keys(pass) ? hstu_tile_matters(mask, other, OTHER, own, OWN)
+                           : hstu_tile_matters(mask, own, OWN, other, OTHER);
 }
 
 // Tokens past a sequence's end need no mask: their rows are zeros, so they add nothing to any sum.
 template <int OWN, int OTHER = OWN>
 __device__ bool tile_is_open(HstuMask mask, Pass pass, int own, int other) {
-    return pass == KEYS ? hstu_tile_is_open(mask, other, OTHER, own, OWN)
-                        : hstu_tile_is_open(mask, own, OWN, other, OTHER);
+    return owns_keys(pass) ? hstu_tile_is_open(mask, other, OTHER, own, OWN)
+                           : hstu_tile_is_open(mask, own, OWN, other, OTHER);
 }
 
 // Sends the unseen pairs' h to where t is -1, so that p and ds are exactly 0.
@@ -56,7 +69,7 @@ __device__ void hide_unless(Fragment<N> &h, int own, int other, Sees sees) {
 #pragma unroll
     for (int e = 0; e < h.ENTRIES; e++) {
         int row = own + h.row(e), column = other + h.column(e);
-        h.at[e] = (PASS == KEYS ? sees(column, row) : sees(row, column)) ? h.at[e] : -1024;
+        h.at[e] = (owns_keys(PASS) ? sees(column, row) : sees(row, column)) ? h.at[e] : -1024;
     }
 }
 

@@ -27,12 +27,14 @@ inline unsigned task_numbers(const HstuArgs &a, int tokens, unsigned passes) {
     return (a.rows / tokens + a.sequences) * a.heads * passes;
 }
 
-// Among the tasks of `passes` passes from `first_pass` on.
-template <int TOKENS>
+// Among the tasks of `passes` passes from `first_pass` on. If a whole warp asks, it searches
+// faster.
+template <int TOKENS, bool BY_WARP>
 __device__ bool find_task(const HstuArgs &a, unsigned number, Pass first_pass, unsigned passes,
                           Task &task) {
     unsigned heads = a.heads, per_slot = heads * passes;
-    unsigned n = sequence_of_slot(a, number / per_slot, TOKENS);
+    unsigned n =
+        (BY_WARP ? sequence_of_slot_by_warp : sequence_of_slot)(a, number / per_slot, TOKENS);
     HstuSequence sequence = hstu_sequence(&a, n);
     unsigned tiles = (sequence.mask.length + TOKENS - 1) / TOKENS;
     unsigned rank = number - (unsigned(sequence.start) / TOKENS + n) * per_slot;
@@ -41,7 +43,7 @@ __device__ bool find_task(const HstuArgs &a, unsigned number, Pass first_pass, u
     unsigned head = rank / passes / tiles, tile = rank / passes % tiles;
     task = {sequence.mask,
             int(sequence.start),
-            int(pass == KEYS ? tile : tiles - 1 - tile) * TOKENS,
+            int(owns_keys(pass) ? tile : tiles - 1 - tile) * TOKENS,
             int(head),
             pass,
             int(sequence.start)};

@@ -4,13 +4,12 @@
 
 namespace {
 
-// Zeros pad each head to HEAD. A pass sums p, ds or both. The widest heads leave registers for only
-// one sum, and two warpgroups share their tiles, which the L2 cache could not send fast enough for
-// one.
-template <Pass THE_PASS, int HEAD_SIZE, bool WITH_P, bool WITH_DS>
+// Zeros pad each head to HEAD. Two warpgroups share the widest heads' tiles, which the L2 cache
+// could not send fast enough for one.
+template <Pass THE_PASS, int HEAD_SIZE>
 struct Shared {
     static constexpr Pass PASS = THE_PASS;
-    static constexpr bool SUMS_P = WITH_P, SUMS_DS = WITH_DS;
+    static constexpr bool SUMS_P = sums_p(PASS, HEAD_SIZE), SUMS_DS = sums_ds(PASS);
     static constexpr int HEAD = HEAD_SIZE, GROUPS = HEAD > 128 ? 2 : 1, OWN = SUMS_DS ? 2 : 1;
     static constexpr int TOKENS = GROUPS * ROWS, THREADS = GROUPS * WARPGROUP;
     static constexpr int BLOCKS = HEAD == 64 ? 3 : HEAD == 128 ? 2 : 1;
@@ -22,6 +21,10 @@ struct Shared {
     SwizzledTile<ROWS, HEAD> other_qk[2], other_vo[VO_STAGES];
     TimeTable times;
     Barrier landed[2];
+
+    static __device__ int group() {
+        return GROUPS > 1 ? warpgroup() : 0;
+    }
 };
 
 struct Job {
@@ -31,23 +34,32 @@ struct Job {
     unsigned numbers;
 };
 
-// The first tile from `token` on that the mask leaves anything of, or the sequence's length.
-template <class S>
-__device__ int next_tile(const Task &task, int token) {
-    for (; token < task.mask.length; token += WARP * ROWS) {
-        bool matters =
-            tile_matters<S::TOKENS, ROWS>(task.mask, S::PASS, task.token, token + lane() * ROWS);
-        if (unsigned found = __ballot_sync(ALL_LANES, matters))
-            return token + (__ffs(found) - 1) * ROWS;
-    }
-    return task.mask.length;
-}
-
 // The other side's tile at `token`, if there is one. Turns count a block's steps over all its
 // tasks.
 struct Step {
     int token;
     unsigned turn;
+};
+
+// The tiles that the mask leaves anything of. The lanes look at one each, and then hand them out.
+template <class S>
+struct Steps {
+    static constexpr int AT_ONCE = WARP * ROWS;
+    unsigned left = 0;
+
+    __device__ Step after(const Task &task, Step step) {
+        int first = step.token & -AT_ONCE;
+        while (!left) {
+            first += AT_ONCE;
+            if (first >= task.mask.length) return {task.mask.length, step.turn + 1};
+            left = __ballot_sync(ALL_LANES,
+                                 tile_matters<S::TOKENS, ROWS>(task.mask, S::PASS, task.token,
+                                                               first + lane() * ROWS));
+        }
+        int tile = __ffs(left) - 1;
+        left &= left - 1;
+        return {first + tile * ROWS, step.turn + 1};
+    }
 };
 
 template <int WHICH, class S>
@@ -79,14 +91,20 @@ template <class S>
 __device__ void add_step(Sums<S::HEAD> &sums, S &shared, const Job &job, const Task &task,
                          Step step, Step next) {
     const HstuArgs &a = job.b.forward;
-    int group = S::GROUPS > 1 ? warpgroup() : 0, first = task.token + group * ROWS,
-        own = first + group_row();
+    int group = S::group(), own = task.token + group * ROWS + group_row();
     const auto &qk = shared.other_qk[step.turn % 2],
                &vo = shared.other_vo[step.turn % S::VO_STAGES];
+    auto load_next = [&] {
+        load_other<QK>(shared, job, task, next);
+        if (S::VO_STAGES == 2) load_other<VO>(shared, job, task, next);
+    };
     Fragment<ROWS> h, ds;
+    constexpr bool LOADS_LATE = HAS_TMA && S::PASS != KEYS; // which has no registers to spare
+    if (!LOADS_LATE) load_next();
     if constexpr (S::SUMS_DS)
         gemm_async<S::HEAD>(ds, rows_of(shared.own[group][VO]), rows_of(vo), OVERWRITE);
     gemm_async<S::HEAD>(h, rows_of(shared.own[group][QK]), rows_of(qk), OVERWRITE);
+    if (LOADS_LATE) load_next(); // while the tensor cores work
     if constexpr (S::VO_STAGES == 1) {
         await_gemms<1>(ds);
         __syncthreads();
@@ -94,7 +112,7 @@ __device__ void add_step(Sums<S::HEAD> &sums, S &shared, const Job &job, const T
     }
     Diagonals positions = {};
     if (a.pos_bias) positions.load<S::PASS>(a, own, step.token);
-    bool open = tile_is_open<ROWS>(task.mask, S::PASS, first, step.token);
+    bool open = tile_is_open<ROWS>(task.mask, S::PASS, task.token + group * ROWS, step.token);
     await_gemms(h);
     if constexpr (S::SUMS_DS) fence_registers(ds);
 #pragma unroll
@@ -118,7 +136,7 @@ __device__ void add_step(Sums<S::HEAD> &sums, S &shared, const Job &job, const T
 // By way of the task's own tiles. A warp has read only the rows of them that it writes.
 template <class S>
 __device__ void store_sums(Sums<S::HEAD> &sums, S &shared, const Job &job, const Task &task) {
-    auto *own = shared.own[S::GROUPS > 1 ? warpgroup() : 0];
+    auto *own = shared.own[S::group()];
     scale(sums.p, job.factors.of_p);
     scale(sums.ds, job.factors.of_ds);
     if (S::SUMS_P) store_packed(own[S::OWN - 1], packed(sums.p), group_row());
@@ -137,16 +155,15 @@ __device__ void store_sums(Sums<S::HEAD> &sums, S &shared, const Job &job, const
 template <class S>
 __device__ void run_task(S &shared, const Job &job, const Task &task, unsigned &turn) {
     Sums<S::HEAD> sums = {};
-    Step step = {next_tile<S>(task, 0), turn};
+    Steps<S> steps;
+    Step step = steps.after(task, {-1, turn - 1});
     if (starts_copies()) load_own(shared, job, task, turn);
     load_other<QK>(shared, job, task, step);
     load_other<VO>(shared, job, task, step);
     while (step.token < task.mask.length) {
-        Step next = {next_tile<S>(task, step.token + ROWS), step.turn + 1};
+        Step next = steps.after(task, step);
         shared.landed[step.turn % 2].await(step.turn / 2);
         if (HAS_TMA) __syncthreads(); // every warp has finished with the other stage
-        load_other<QK>(shared, job, task, next);
-        if (S::VO_STAGES == 2) load_other<VO>(shared, job, task, next);
         add_step(sums, shared, job, task, step, next);
         step = next;
     }
@@ -167,7 +184,7 @@ __global__ void __launch_bounds__(S::THREADS, S::BLOCKS)
     for (unsigned number = blockIdx.x; number < job.numbers; number += gridDim.x)
         if (Task task; S::PASS == OUT && a.newest
                            ? find_cached_task<S::TOKENS>(a, number, task)
-                           : find_task<S::TOKENS>(a, number, S::PASS, 1, task))
+                           : find_task<S::TOKENS, true>(a, number, S::PASS, 1, task))
             run_task(shared, job, task, turn);
     if (S::PASS == OUT) check_sequences(a);
     if (S::SUMS_P)
@@ -183,7 +200,7 @@ template <class S>
 void launch_pass(const HstuBackwardArgs &b, fg_queue *queue) {
     static_assert(sizeof(S) <= MAX_SHARED_BYTES);
     const HstuArgs &a = b.forward;
-    constexpr bool OWNS_KEYS = S::PASS == KEYS;
+    constexpr bool OWNS_KEYS = owns_keys(S::PASS);
     auto qk = [&](fg_rows matrix) { return qk_map<ROWS>(a, matrix, queue); };
     auto vo = [&](fg_rows matrix) { return vo_map<ROWS>(a, matrix, queue); };
     Job job = {b,
@@ -203,13 +220,10 @@ void launch_backward(const HstuBackwardArgs &b, fg_queue *queue) {
     if (b.partials)
         cudaMemsetAsync(b.partials, 0, b.parts * hstu_partial_width(&b.forward) * sizeof(float),
                         stream_of(queue));
-    if (b.dq.data || b.partials) launch_pass<Shared<QUERIES, HEAD, false, true>>(b, queue);
-    if constexpr (HEAD > 128) {
-        if (b.dk.data) launch_pass<Shared<KEYS, HEAD, false, true>>(b, queue);
-        if (b.dv.data) launch_pass<Shared<KEYS, HEAD, true, false>>(b, queue);
-    } else if (b.dk.data || b.dv.data) {
-        launch_pass<Shared<KEYS, HEAD, true, true>>(b, queue);
-    }
+    if (b.dq.data || b.partials) launch_pass<Shared<QUERIES, HEAD>>(b, queue);
+    if (b.dk.data || (b.dv.data && sums_p(KEYS, HEAD))) launch_pass<Shared<KEYS, HEAD>>(b, queue);
+    if constexpr (!sums_p(KEYS, HEAD))
+        if (b.dv.data) launch_pass<Shared<VALUES, HEAD>>(b, queue);
 }
 
 template <bool BACKWARD, int HEAD = 64>
@@ -220,7 +234,7 @@ void launch_at(const HstuBackwardArgs &b, fg_queue *queue) {
     if constexpr (BACKWARD)
         launch_backward<HEAD>(b, queue);
     else
-        launch_pass<Shared<OUT, HEAD, true, false>>(b, queue);
+        launch_pass<Shared<OUT, HEAD>>(b, queue);
 }
 
 void forward(const HstuArgs &a, fg_queue *queue) {

@@ -35,7 +35,7 @@ struct Diagonals {
         const real *middle = static_cast<const real *>(a.pos_bias) + reach;
         auto read = [&](auto within) {
             auto at = [&](int i) {
-                return middle[PASS == KEYS ? -within(first + i) : within(first + i)];
+                return middle[owns_keys(PASS) ? -within(first + i) : within(first + i)];
             };
 #pragma unroll
             for (int i = 0; i < PAIRS; i++) {
@@ -81,8 +81,8 @@ struct TimeTable {
 #pragma unroll
         for (int e = 0; e < h.ENTRIES; e++) {
             uint64_t gap =
-                time_gap(time_of(PASS == KEYS ? a.k_time : a.q_time, own + h.row(e)),
-                         time_of(PASS == KEYS ? a.q_time : a.k_time, other + h.column(e)));
+                time_gap(time_of(owns_keys(PASS) ? a.k_time : a.q_time, own + h.row(e)),
+                         time_of(owns_keys(PASS) ? a.q_time : a.k_time, other + h.column(e)));
             int bucket = bucket_of(gap, starts, a.buckets);
             buckets.words[e / 4] |= bucket << e % 4 * 8;
             h.at[e] += values[bucket];

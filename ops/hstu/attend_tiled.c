@@ -13,8 +13,7 @@ bool fgi_attention_is_tiled(const fg_node *node) {
 }
 
 static bool suits_long(const fg_node *node, const HstuArgs *a) {
-    return fgi_on_hopper(node) && larger(a->attn_dim, a->hidden_dim) <= HSTU_SMALL_HEAD &&
-           !a->pos_bias && !a->time_bias && !a->newest;
+    return fgi_on_hopper(node) && !a->pos_bias && !a->time_bias && !a->newest;
 }
 
 // One of attention's matrices. If its heads are not TMA-aligned, the kernels get a padded copy.

@@ -22,7 +22,7 @@ START_TEST(heads_of_any_size_follow_the_definition) {
     for (uint64_t seed = 1; seed <= 30; seed++)
         check_attention(fg, long_attention(seed, _i ? 10 : 7),
                         seed <= 20 ? EVERY_GRADIENT : 1 + seed % 6);
-    ck_assert_pstr_eq(fg_kernel_variant(fg, "hstu_tiled_backward"), _i ? "hopper" : "cuda");
+    ck_assert_pstr_eq(fg_kernel_variant(fg, "hstu_tiled_backward"), _i ? NULL : "cuda");
     ck_assert_pstr_eq(fg_kernel_variant(fg, "hstu_long_backward"), _i ? "wgmma" : NULL);
     ck_assert(!fg_kernel_variant(fg, "hstu_short_forward") &&
               !fg_kernel_variant(fg, "hstu_forward"));
