@@ -11,7 +11,17 @@ import subprocess
 from typing import Any
 
 DEFAULT = "default"
-MODELS = [DEFAULT, "sasrec", "hstu", "hstu-large", "lite-mla", "gdn", "kda", "hstu-tuned"]
+MODELS = [
+    DEFAULT,
+    "sasrec",
+    "hstu",
+    "hstu-large",
+    "lite-mla",
+    "gdn",
+    "kda",
+    "hstu-tuned",
+    "hstu-best",
+]
 BASELINES = ["popularity", "markov"]
 
 # Beauty's histories are short and sparse, so each preset gets shorter windows and more dropout.

@@ -39,10 +39,6 @@ static fg_layer_kind kind_at(const char *layers, int block) {
     return (fg_layer_kind)first_kind(rest);
 }
 
-static int max_seq_len(fg_recommender_options options, bool ranks) {
-    return options.max_len + (ranks ? MAX_TARGETS - 1 : MAX_OUTPUT_LEN);
-}
-
 // HSTU's position bias would tell a history's candidates apart by their order. So a ranking model
 // has none, and without times it gives the positions to the time bias.
 fg_layer_options fgi_block_options(fg_recommender_options o, int block, bool ranks) {
@@ -51,11 +47,12 @@ fg_layer_options fgi_block_options(fg_recommender_options o, int block, bool ran
     return (fg_layer_options){kind,
                               o.dim,
                               o.heads,
-                              max_seq_len(o, ranks),
+                              o.max_len + MAX_OUTPUT_LEN,
                               o.dropout,
                               .time_bias =
                                   is_hstu ? o.time_bias || ranks : o.time_bias && !o.layers,
-                              .no_position_bias = ranks};
+                              .no_position_bias = ranks,
+                              .target_room = ranks ? MAX_TARGETS : 0};
 }
 
 static fg_sparse_table item_table(fg_parameters *set, fg_recommender_options options,
@@ -90,7 +87,7 @@ static void add_features(Encoder *e, fg_parameters *set) {
 Encoder fgi_encoder(fg_parameters *set, fg_recommender_options options, fg_schema schema) {
     Encoder e = {fg_parameters_context(set), options, schema};
     bool ranks = schema.labels > 0;
-    int length = max_seq_len(options, ranks);
+    int length = options.max_len + MAX_OUTPUT_LEN;
     fg_init xavier = {.normal = sqrt(2 / ((double)length + options.dim))};
     e.items = item_table(set, options, "items", options.dim, (fg_init){.truncated_normal = 0.02});
     if (options.popularity)

@@ -85,12 +85,16 @@ static fg_tensor shared_loss(const NextItem *model, fg_tensor users, fg_tensor t
     return fg_shared_softmax(users, positives, negatives, drawn);
 }
 
-static fg_tensor item_loss(NextItem *model, fg_tensor users, fg_tensor targets) {
+static fg_tensor item_loss(NextItem *model, fg_tensor users, const fg_batch *batch) {
+    fg_tensor targets = batch->targets;
     fg_sampling sampling = {model->options.negatives, model->options.temperature};
     if (model->options.loss == FG_SAMPLED_SOFTMAX)
         return fg_sampled_softmax(users, warm_vectors(model), targets, sampling);
     users = fg_scale(users, 1 / sampling.temperature);
     if (model->options.loss == FG_SHARED_SOFTMAX) return shared_loss(model, users, targets);
+    if (model->options.mask_seen)
+        return fg_unseen_softmax(users, warm_vectors(model), targets, batch->items,
+                                 batch->positions);
     return fg_softmax_loss(users, warm_vectors(model), targets, fg_absent());
 }
 
@@ -129,7 +133,7 @@ static fg_tensor loss(void *state, const fg_batch *batch) {
     if (o.loss == FG_SAMPLED_SOFTMAX && plain && o.repeats == 0)
         return fg_cosine_softmax(fgi_run_encoder(&model->encoder, batch),
                                  model->encoder.items.table, batch->targets, sampling, COSINE_EPS);
-    fg_tensor users = encode(state, batch), of_items = item_loss(model, users, batch->targets);
+    fg_tensor users = encode(state, batch), of_items = item_loss(model, users, batch);
     if (o.repeats == 0) return of_items;
     fg_recent recent = recent_in(model, batch, fg_absent());
     return fg_add(of_items, fg_cross_entropy(repeat_logits(model, recent, users), recent.choices));

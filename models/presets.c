@@ -17,6 +17,11 @@ static const fg_run_settings PRESETS[] = {
     {"kda", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_KDA}, {.adamw = {3e-3}}},
     {"sasrec", {.dim = 50, .blocks = 2, .heads = 1, .layer = FG_SOFTMAX_ATTENTION},
      {.adamw = {1e-3}}},
+    {"hstu-best",
+     {.dim = 128, .blocks = 8, .heads = 2, .dropout = 0.3, .loss = FG_FULL_SOFTMAX,
+      .temperature = 0.07, .mask_seen = true},
+     {.adamw = {8e-3, .weight_decay = 0.3}, .epochs = 100, .whole_history = true, .warmup = 100,
+      .decay = FG_DECAY_COSINE}},
 };
 // clang-format on
 
@@ -89,6 +94,6 @@ fg_run_settings fg_ranking_preset(fg_context *fg, const char *name) {
     training->adamw.weight_decay = 7;
     training->forget_epochs = 0.35;
     training->epochs = 30;
-    training->patience = 5;
+    training->patience = 10;
     return settings;
 }

@@ -38,6 +38,9 @@ static const fg_setting SETTINGS[] = {
      .help = "learn a bias for each item", .off_flag = "no-popularity"},
     {"repeats", FG_SETTING_WHOLE, AT(repeats), 0, FG_MAX_REPEATS, "repeats",
      "the user's latest items to score as repeats, if seen ones are kept"},
+    {"mask_seen", FG_SETTING_SWITCH, AT(mask_seen), .flag = "mask-seen",
+     .help = "leave seen items out of --loss full, if they are filtered",
+     .off_flag = "no-mask-seen"},
     {0},
 };
 
@@ -70,6 +73,8 @@ bool fg_check_recommender(fg_context *fg, fg_recommender_options options) {
     if (options.sparse && options.loss != FG_SHARED_SOFTMAX)
         return fg_fail(fg, "recommender: --sparse needs --loss shared, since the other losses read "
                            "every item");
+    if (options.mask_seen && options.loss != FG_FULL_SOFTMAX)
+        return fg_fail(fg, "recommender: --mask-seen needs --loss full; or pass --no-mask-seen");
     double size = (double)options.blocks * options.dim * options.dim;
     if (size > MAX_BLOCKS_DIM_SQUARED)
         return fg_fail(fg, "recommender: blocks * dim * dim is %.0f, over the limit of %d", size,
@@ -110,6 +115,7 @@ static bool resolve(fg_context *fg, void *settings, fg_train_options *training,
                        "--request-time needs an HSTU model's time bias, and excludes --no-time");
     if (!fg_check_recommender(fg, *model)) return false;
     if (training->labels || (data && !training->keep_seen)) model->repeats = 0; // none would show
+    if (training->labels || (data && training->keep_seen)) model->mask_seen = false;
     return true;
 }
 

@@ -2,7 +2,8 @@
 set(ops
   add multiply scale silu relu sigmoid softplus dropout linear matmul layer_norm rms_norm l2_norm
   embedding input_embedding reshape split concat sum mean squared_error cross_entropy
-  sampled_softmax cosine_softmax softmax_loss shared_softmax hstu_attention hstu_cached_attention
+  sampled_softmax cosine_softmax softmax_loss unseen_softmax shared_softmax
+  hstu_attention hstu_cached_attention
   hstu_preprocess_attention hstu_output gated_delta_rule kda kda_bwd_dqkwg log_decay causal_conv
   swiglu lite_mla softmax_attention
   subtract divide power exp log sqrt tanh gelu less less_equal greater greater_equal equal not_equal

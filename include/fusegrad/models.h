@@ -40,6 +40,7 @@ typedef struct {
     // HSTU only. That bias goes by a token's place, so with it a target's result depends on its
     // own.
     bool no_position_bias;
+    int target_room; // then a sequence with targets may be this much longer than max_seq_len
 } fg_layer_options;
 
 #define FG_MAX_STATE_TENSORS 4
@@ -149,6 +150,10 @@ typedef struct {
     // Kinds of layer by name, in place of `layer`: "kda,kda,kda,attention". The list repeats to
     // fill `blocks`, which is raised to its length if need be. Only HSTU layers get a time bias.
     const char *layers;
+
+    // The full softmax leaves out the window's earlier items. Their scores are then never learned,
+    // so the model must be used with seen items filtered.
+    bool mask_seen;
 } fg_recommender_options;
 
 // The same options, with the default in place of each 0 that has one.

@@ -149,6 +149,11 @@ fg_tensor fg_cross_entropy(fg_tensor logits, fg_tensor targets);
 // memory at once. The bias is optional, and wide.
 fg_tensor fg_softmax_loss(fg_tensor x, fg_tensor table, fg_tensor targets, fg_tensor bias);
 
+// The same for x [T, D], but a row's softmax leaves out the items that its window has had: those of
+// items [T] at the row, and at the positions[t] rows before it. Its target always counts.
+fg_tensor fg_unseen_softmax(fg_tensor x, fg_tensor table, fg_tensor targets, fg_tensor items,
+                            fg_tensor positions);
+
 typedef struct {
     int negatives;      // for each row; default 128
     double temperature; // divides the scores; default 1

@@ -11,6 +11,8 @@ static void start_gradient(fg_rows dx_unscaled, int64_t row, real dlogit, fg_row
 static real dlogits_of_row(const SoftmaxDlogitsArgs *a, int64_t row, real *logits) {
     int64_t target = a->targets.data[row], classes = a->classes;
     if (a->bias) put_row(logits, a->bias, classes, true);
+    for (int64_t earlier = first_seen(a, row); earlier <= row; earlier++)
+        if (is_masked(a, row, earlier)) logits[a->seen.data[earlier]] = -INFINITY;
     if (!a->ids) return logits_to_dlogits(logits, classes, target, 1);
 #pragma omp simd
     for (int64_t j = 0; j < classes; j++) logits[j] = a->ids[j] == target ? -INFINITY : logits[j];

@@ -1,4 +1,4 @@
-// A warp to a row, or to a negative. Column j of a row is only ever touched by lane j % WARP.
+// A warp to a row, or to a negative. Once a row is masked, only lane j % WARP touches its column j.
 #include "kernels/common/cuda/normaliser.cuh"
 #include "kernels/common/cuda/philox.cuh"
 #include "softmax.h"
@@ -18,6 +18,9 @@ __device__ float dlogits_of_row(const SoftmaxDlogitsArgs &a, int64_t row) {
     real *dlogits = row_of(a.dlogits, row - a.first);
     int64_t target = a.targets.data[row];
     int64_t columns = a.ids ? a.classes + 1 : a.classes, wanted = a.ids ? a.classes : target;
+    for (int64_t earlier = first_seen(&a, row) + lane(); earlier <= row; earlier += WARP)
+        if (is_masked(&a, row, earlier)) logits[a.seen.data[earlier]] = -INFINITY;
+    __syncwarp();
     float positive = a.ids ? positive_logit(a, row) : 0;
     for (int64_t j = lane(); j < columns; j += WARP) {
         if (j == a.classes)

@@ -16,6 +16,9 @@ SHARED float dlogit_gain(fg_dtype dtype) {
 // With `ids`, the classes are sampled negatives, and those that are the row's target are masked.
 // The target is then one more column, x . positive. With s the dlogit there, the kernel starts off
 // the two gradients: dx_unscaled = s * positive, and d_positives_unscaled = s * x.
+//
+// With `seen`, each row has a class, and those of a row and the positions[row] before it are
+// masked, but for the row's target.
 typedef struct {
     fg_rows logits;   // [rows, classes + 1], wide; overwritten
     fg_rows dlogits;  // likewise, in the build's type; may be the same memory
@@ -23,7 +26,7 @@ typedef struct {
     const int64_t *ids;
     int64_t first, rows, classes, width;
     // These have all rows, of which the block's begin at `first`.
-    fg_index_list targets;
+    fg_index_list targets, seen, positions;
     void *row_losses;
     fg_rows x, positives;
     fg_rows dx_unscaled, d_positives_unscaled; // wide; optional
@@ -33,6 +36,17 @@ KERNEL(softmax_dlogits, SoftmaxDlogitsArgs);
 
 DEVICE bool row_counts(const SoftmaxDlogitsArgs *a, int64_t row) {
     return has_target(a->targets, row, a->ids ? INT64_MAX : a->classes);
+}
+
+// The first of the rows, up to this one, whose classes it has seen.
+DEVICE int64_t first_seen(const SoftmaxDlogitsArgs *a, int64_t row) {
+    bool has_any = a->seen.data && index_within(a->positions, row, 0, row);
+    return has_any ? row - a->positions.data[row] : row + 1;
+}
+
+DEVICE bool is_masked(const SoftmaxDlogitsArgs *a, int64_t row, int64_t earlier) {
+    return index_within(a->seen, earlier, 0, a->classes - 1) &&
+           a->seen.data[earlier] != a->targets.data[row];
 }
 
 enum { FUSED_SOFTMAX_WIDEST = 128, FUSED_SOFTMAX_STEP = 128 };

@@ -9,13 +9,21 @@ typedef struct {
     fg_hstu_projection projection;
     fg_hstu_options attention;
     fg_hstu_gate gate;
+    int target_room;
 } Block;
 
+// Targets get room beyond max_seq_len. That also divides attention's output, whose norm takes the
+// factor out again if its eps is scaled to match.
 static fg_tensor run(const void *state, fg_tensor x, fg_sequences sequences) {
-    const Block *block = state;
+    Block block = *(const Block *)state;
+    if (!fg_is_absent(sequences.num_targets) && block.target_room > 0) {
+        double length = block.attention.max_seq_len;
+        block.attention.max_seq_len += block.target_room;
+        block.gate.norm_eps = 1e-6 * pow(length / block.attention.max_seq_len, 2);
+    }
     fg_hstu_halves halves =
-        fg_hstu_preprocess_attention(x, block->projection, sequences, block->attention);
-    return fg_hstu_output(halves, x, block->gate);
+        fg_hstu_preprocess_attention(x, block.projection, sequences, block.attention);
+    return fg_hstu_output(halves, x, block.gate);
 }
 
 // The state is a window of the last max_seq_len tokens, with the newest at its end. So each place
@@ -110,7 +118,8 @@ static fg_layer make(const LayerBuilder *builder) {
     if (!block) return (fg_layer){0};
     *block = (Block){.projection = {o.heads, o.dim / o.heads, o.dim / o.heads, .silu_vqk = true},
                      .attention = {o.max_seq_len, .attn_alpha = 1, .non_causal = o.non_causal},
-                     .gate = {.dropout = o.dropout}};
+                     .gate = {.dropout = o.dropout},
+                     .target_room = o.target_room};
     block->projection.uvqk_weight =
         fgi_layer_parameter(builder, "uvqk_weight", fg_shape2(dim, 4 * dim), small);
     if (!o.no_position_bias)

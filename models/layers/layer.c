@@ -47,6 +47,9 @@ static bool check_kind(fg_context *fg, const fg_layer_options *o) {
                        o->dim / o->heads, limit);
     if (kind->has_window && (o->max_seq_len < 1 || o->max_seq_len > MAX_SEQ_LEN))
         return fg_fail(fg, "layer: %s needs a max_seq_len from 1 to %d", name, MAX_SEQ_LEN);
+    if (o->target_room < 0 || o->target_room > (o->no_position_bias ? MAX_SEQ_LEN : 0))
+        return fg_fail(fg, "layer: target_room must be from 0 to %d, and needs no_position_bias",
+                       MAX_SEQ_LEN);
     if (o->time_bias && !kind->has_biases) return fg_fail(fg, "layer: %s has no time bias", name);
     if (o->non_causal && !kind->may_be_non_causal)
         return fg_fail(fg, "layer: %s is always causal", name);

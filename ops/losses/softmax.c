@@ -1,5 +1,5 @@
-// softmax_loss and shared_softmax: cross-entropy over the logits x table^T + bias, where the table
-// is the whole catalogue or negatives that the batch partials.
+// softmax_loss, unseen_softmax and shared_softmax: cross-entropy over the logits x table^T + bias,
+// where the table is the whole catalogue, or negatives that the batch shares.
 #include "softmax.h"
 
 const fg_op fgi_op_softmax_loss = {
@@ -13,6 +13,22 @@ const fg_op fgi_op_softmax_loss = {
         (const fg_implementation *const[]){&fgi_softmax_hopper, &fgi_softmax_general, NULL},
     .examples = (const char *const[]){"...=5 D=11 I=6 targets=0,5,-1,2,2 bias x=-0.5:0.5",
                                       "...=2x2 D=3 I=35 targets=..35", NULL},
+};
+
+const fg_op fgi_op_unseen_softmax = {
+    .name = "unseen_softmax",
+    .inputs = {{"x", "T D"},
+               {"targets", "T", FG_INDEX, .rule = "each is a row of the table, or -1"},
+               {"table", "I D", FG_WEIGHT},
+               {"bias", "I", FG_WIDE, .optional = true},
+               {"items", "T", FG_INDEX, .rule = "each is a row of the table"},
+               {"positions", "T", FG_INDEX, .rule = "no window begins before the first row"}},
+    .outputs = {{"loss", "", FG_WIDE}},
+    .implementations = (const fg_implementation *const[]){&fgi_softmax_general, NULL},
+    .examples = (const char *const[]){"T=5 D=11 I=6 targets=0,5,-1,2,2 items=3,0,5,2,1 "
+                                      "positions=0,1,2,0,1 bias x=-0.5:0.5",
+                                      NULL},
+    .variant = UNSEEN,
 };
 
 const fg_op fgi_op_shared_softmax = {
@@ -32,6 +48,12 @@ const fg_op fgi_op_shared_softmax = {
 
 fg_tensor fg_softmax_loss(fg_tensor x, fg_tensor table, fg_tensor targets, fg_tensor bias) {
     return fg_apply(&fgi_op_softmax_loss, &(fg_call){{x, targets, table, bias}}).at[0];
+}
+
+fg_tensor fg_unseen_softmax(fg_tensor x, fg_tensor table, fg_tensor targets, fg_tensor items,
+                            fg_tensor positions) {
+    fg_call call = {{x, targets, table, [SEEN] = items, [SEEN_POSITIONS] = positions}};
+    return fg_apply(&fgi_op_unseen_softmax, &call).at[0];
 }
 
 fg_tensor fg_shared_softmax(fg_tensor x, fg_tensor positive_vectors, fg_tensor negative_vectors,

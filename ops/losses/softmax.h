@@ -10,6 +10,10 @@
 
 enum { TABLE = TARGETS + 1, BIAS, IDS, POSITIVES };
 
+// unseen_softmax is this variant, and has two inputs of its own in the place of shared_softmax's.
+enum { UNSEEN = 1 };
+enum { SEEN = IDS, SEEN_POSITIONS = POSITIVES };
+
 extern const fg_implementation fgi_softmax_hopper, fgi_softmax_general;
 
 // Where an input's unscaled gradient is kept, in the wide type. Absent if it needs no gradient.

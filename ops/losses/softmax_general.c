@@ -48,15 +48,20 @@ static void forward(fg_node *node) {
     int64_t block = smaller(larger(most / LEAST_ROWS, 1) * LEAST_ROWS, larger(rows, 1));
     SoftmaxDlogitsArgs a = {.logits = fg_scratch(node, wide, block, pitch),
                             .bias = fg_input(node, BIAS).data,
-                            .ids = fg_input(node, IDS).data,
                             .classes = classes,
                             .width = fg_size(node, 'D'),
                             .targets = fg_input_indices(node, TARGETS),
                             .row_losses = fgi_new_row_losses(node),
                             .x = fg_input(node, X),
-                            .positives = fg_input(node, POSITIVES),
                             .dx_unscaled = fgi_unscaled_gradient(node, X),
                             .d_positives_unscaled = fgi_unscaled_gradient(node, POSITIVES)};
+    if (fg_node_variant(node) == UNSEEN) {
+        a.seen = fg_input_indices(node, SEEN);
+        a.positions = fg_input_indices(node, SEEN_POSITIONS);
+    } else {
+        a.ids = fg_input(node, IDS).data;
+        a.positives = fg_input(node, POSITIVES);
+    }
     a.dlogits = dtype == wide ? a.logits : fg_scratch(node, dtype, block, pitch);
     for (; a.first == 0 || a.first < rows; a.first += block) {
         a.rows = smaller(block, rows - a.first);

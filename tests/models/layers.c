@@ -137,23 +137,30 @@ START_TEST(a_step_that_cannot_be_taken_is_named) {
     }
 }
 
+enum { HISTORY = 70, TARGETS = 3 };
+
 // Through two layers, so that what a target leaked into the history would show too.
-START_TEST(each_target_gets_what_it_would_alone) {
-    enum { HISTORY = 70, TARGETS = 3 };
-    fg_context *fg = open_backend(_i);
-    fg_inference(fg);
+static void expect_targets_to_stand_alone(fg_context *fg, fg_layer_options options) {
     fg_tensor x = exact_normal(fg, fg_shape2(HISTORY + TARGETS, DIM));
     fg_tensor last = fg_slice(x, 0, HISTORY + TARGETS - 1, 1),
               alone = fg_concat((fg_tensor[]){fg_slice(x, 0, 0, HISTORY), last}, 2, 0);
     fg_sequences all = {fg_offsets(fg, 1, (int64_t[]){0, HISTORY + TARGETS}),
                         fg_integers(fg, fg_shape1(1), (int64_t[]){TARGETS})},
                  one = {fg_offsets(fg, 1, (int64_t[]){0, HISTORY + 1})};
-    fg_layer_options options = {FG_SOFTMAX_ATTENTION, DIM, 2, 80};
     fg_layer layer = fg_make_layer(fg_parameters_new(fg), "layer", options);
     x = fg_run_layer(layer, fg_run_layer(layer, x, all), all);
     alone = fg_run_layer(layer, fg_run_layer(layer, alone, one), one);
     expect_close("the last target", fg_slice(x, 0, HISTORY + TARGETS - 1, 1),
                  values_of(fg_slice(alone, 0, HISTORY, 1)));
+}
+
+START_TEST(each_target_gets_what_it_would_alone) {
+    fg_context *fg = open_backend(_i);
+    fg_inference(fg);
+    expect_targets_to_stand_alone(fg, (fg_layer_options){FG_SOFTMAX_ATTENTION, DIM, 2, 80});
+    expect_targets_to_stand_alone(fg,
+                                  (fg_layer_options){FG_HSTU, DIM, 2, HISTORY + 1,
+                                                     .no_position_bias = true, .target_room = 100});
 }
 
 START_TEST(a_layer_takes_targets_or_refuses_them) {
@@ -210,6 +217,7 @@ START_TEST(bad_options_are_named) {
                  {{FG_LITE_MLA, FG_MAX_DIM + 1}, "may be at most 4096"},
                  {{FG_LITE_MLA, 10, .hidden = INT32_MAX}, "may be at most 4096 and 32768"},
                  {{FG_HSTU, 10, 1, INT32_MAX}, "from 1 to 1048576"},
+                 {{FG_HSTU, 10, 1, 5, .target_room = 1}, "needs no_position_bias"},
                  {{FG_KDA, 10, .dropout = 1}, "dropout is 1"}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         fg_context *fg = open_backend(CPU_F32);

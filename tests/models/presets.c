@@ -36,7 +36,23 @@ START_TEST(the_default_has_whole_histories_and_an_unknown_name_fails) {
     expect_error(fg, "there is no preset 'hst'");
 }
 
+// A model that never learned seen items' scores could not be tested with them kept.
+START_TEST(seen_items_are_masked_only_where_they_are_filtered) {
+    fg_context *fg = open_backend(CPU_F32);
+    fg_run_settings settings = fg_preset(fg, "hstu-best");
+    for (int keep = 0; keep <= 1; keep++) {
+        settings.training.keep_seen = keep;
+        settings.training.filter_seen = !keep;
+        fg_run *run = fg_run_open(fg, NULL, random_log(fg, 1), settings, FG_RUN_NEW);
+        ck_assert(fg_run_settings_of(run).model.mask_seen == !keep);
+    }
+    settings.model.loss = FG_SAMPLED_SOFTMAX;
+    fg_run_open(fg, NULL, random_log(fg, 1), settings, FG_RUN_NEW);
+    expect_error(fg, "--mask-seen needs --loss full");
+}
+
 void models_presets_tests(Tests *tests) {
+    add_on_cpu(tests, seen_items_are_masked_only_where_they_are_filtered);
     add_on_cpu(tests, each_opens_a_run_with_the_settings_that_the_manual_lists);
     add_on_cpu(tests, the_default_has_whole_histories_and_an_unknown_name_fails);
 }

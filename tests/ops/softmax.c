@@ -39,17 +39,51 @@ static Problem drawn(fg_context *fg, int64_t rows, int64_t items) {
     return drawn_with(fg, rows, items, 8);
 }
 
-static void expect_plain_ops_agree(Problem p, fg_tensor loss) {
+// `hidden` [rows, items] is optional, and is added to the logits.
+static void expect_masked_ops_agree(Problem p, fg_tensor loss, const double *hidden) {
     fg_context *exact = open_backend(CPU_F64);
     fg_tensor x = fg_require_grad(moved_to(exact, p.x));
     fg_tensor table = fg_require_grad(moved_to(exact, p.table));
-    fg_tensor wanted =
-        fg_cross_entropy(fg_linear(x, table, fg_absent()), moved_to(exact, p.targets));
+    fg_tensor logits = fg_linear(x, table, fg_absent());
+    if (hidden) logits = fg_add(logits, tensor_of(exact, fg_shape_of(logits), hidden));
+    fg_tensor wanted = fg_cross_entropy(logits, moved_to(exact, p.targets));
     expect_close("loss", loss, values_of(wanted));
     fg_backward(fg_scale(wanted, 1024)); // as f16 needs
     fg_backward(fg_scale(loss, 1024));
     expect_close("dx", fg_grad(p.x), values_of(fg_grad(x)));
     expect_close("d_table", fg_grad(p.table), values_of(fg_grad(table)));
+}
+
+static void expect_plain_ops_agree(Problem p, fg_tensor loss) {
+    expect_masked_ops_agree(p, loss, NULL);
+}
+
+// Windows of 70 rows cross the blocks of rows. They repeat a few items, which are often targets
+// too.
+START_TEST(seen_items_are_left_out_but_for_the_target) {
+    enum { ROWS = 500, ITEMS = 1500, WINDOW = 70 };
+    fg_context *fg = open_backend(_i);
+    Problem p = drawn(fg, ROWS, ITEMS);
+    int64_t items[ROWS], positions[ROWS];
+    double *hidden = test_memory((int64_t)ROWS * ITEMS, sizeof *hidden),
+           *targets = values_of(p.targets);
+    uint64_t state = 9;
+    for (int row = 0; row < ROWS; row++) {
+        items[row] = pick(&state, 0, row % 4 ? ITEMS - 1 : 2);
+        positions[row] = row % WINDOW;
+        for (int earlier = row / WINDOW * WINDOW; earlier <= row; earlier++)
+            if ((double)items[earlier] != targets[row])
+                hidden[(int64_t)row * ITEMS + items[earlier]] = -1e9;
+    }
+    fg_tensor seen = fg_integers(fg, fg_shape1(ROWS), items);
+    expect_masked_ops_agree(p,
+                            fg_unseen_softmax(p.x, p.table, p.targets, seen,
+                                              fg_integers(fg, fg_shape1(ROWS), positions)),
+                            hidden);
+    static const char sizes[] = "T=2 D=3 I=4 targets=1,2";
+    expect_op_refuses(_i, "unseen_softmax", sizes, "items=0,4 positions=0,1", "items[1] is 4");
+    expect_op_refuses(_i, "unseen_softmax", sizes, "items=0,3 positions=0,2",
+                      "before the first row");
 }
 
 // Each item's chance is far below f16's normal numbers.
@@ -175,6 +209,7 @@ void ops_softmax_tests(Tests *tests) {
     add_on_every_dtype(tests, one_row_by_hand);
     add_on_every_dtype(tests, a_large_catalogue_keeps_its_small_probabilities);
     add_on_every_dtype(tests, blocks_of_rows_add_up_to_the_plain_loss);
+    add_on_every_dtype(tests, seen_items_are_left_out_but_for_the_target);
     add_on_cpu(tests, logits_are_never_all_in_memory);
     add_on_hopper(tests, the_fused_kernel_takes_ragged_edges);
     add_on_hopper(tests, the_fused_kernel_takes_views_and_huge_logits);
