@@ -1,5 +1,5 @@
-// The sampled softmax of loss.h over cosines, on Hopper, for a table that has short rows, and not
-// very many. Its rows then come from the caches, and its gradient is cheaper as a dense GEMM than
+// The sampled softmax of loss.h over cosines, on Hopper, for a table that has not very many
+// rows. Its rows then come from the caches, and its gradient is cheaper as a dense GEMM than
 // by atomics. A cosine is bounded, so exp(logit) needs no shift, and is final as soon as it is
 // known.
 #ifndef KERNELS_SOFTMAX_HOPPER_SAMPLED_H
@@ -8,7 +8,10 @@
 #include "loss.h"
 
 // The last is the most that 1 / temperature may be, for sums of exp(logit) to stay within f32.
-enum { COSINE_WIDTH = 64, COSINE_MAX_ITEMS = 1 << 15, MAX_INVERSE_TEMPERATURE = 64 };
+enum { COSINE_MAX_WIDTH = 256, COSINE_MAX_ITEMS = 1 << 15, MAX_INVERSE_TEMPERATURE = 64 };
+
+// Rows are padded to whole panels of this many columns.
+enum { COSINE_PANEL = 64 };
 
 // f16 takes only one group, whose weights wait for their total before they are rounded.
 enum { NEGATIVES_PER_GROUP = 128 };
@@ -23,12 +26,12 @@ typedef struct {
     int width;
     float inverse_temperature, eps;
     fg_draw draw;
-    void *units;              // [items, COSINE_WIDTH]: the table, normalised
+    void *units;              // [items, padded width]: the table, normalised
     float *factors;           // [items]: what that multiplied each row by
-    void *scaled_x;           // [rows, COSINE_WIDTH]
+    void *scaled_x;           // [rows, padded width]
     uint32_t *target_entries; // [rows]
     uint32_t *entries;        // [negative_groups, rows, NEGATIVES_PER_GROUP]
-    float *dx_unscaled;       // [rows, COSINE_WIDTH]: d row_loss / d x
+    float *dx_unscaled;       // [rows, padded width]: d row_loss / d x
     float *row_losses;        // [rows]
 } CosineSoftmaxArgs;
 
@@ -42,6 +45,10 @@ typedef struct {
 } CosineSoftmaxBackwardArgs;
 
 KERNEL(cosine_softmax_backward, CosineSoftmaxBackwardArgs);
+
+SHARED int panels_of(const CosineSoftmaxArgs *a) {
+    return (a->width + COSINE_PANEL - 1) / COSINE_PANEL;
+}
 
 SHARED int64_t negative_groups(const CosineSoftmaxArgs *a) {
     return divide_up(a->negatives, NEGATIVES_PER_GROUP);

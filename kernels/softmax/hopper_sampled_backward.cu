@@ -1,5 +1,5 @@
-// The table's gradient, without scattering to device memory: a block owns 512 items, spreads the
-// weights that 64 rows gave them over a tile of zeros, and multiplies that by the rows.
+// The table's gradient, without scattering to device memory: a block owns a panel of 512 items,
+// spreads the weights that 64 rows gave them over a tile of zeros, and multiplies that by the rows.
 #include "hopper_sampled.cuh"
 #include "kernels/common/hopper/band.cuh"
 
@@ -9,7 +9,7 @@ constexpr int THREADS = 4 * WARPGROUP, GROUP_ITEMS = 128, BLOCK_ITEMS = 4 * GROU
 constexpr int STEP_ROWS = 64, ROWS_PER_WARP = STEP_ROWS * WARP / THREADS;
 
 using Spread = SwizzledTile<STEP_ROWS, BLOCK_ITEMS>;
-using Rows = SwizzledTile<STEP_ROWS, COSINE_WIDTH>;
+using Rows = SwizzledTile<STEP_ROWS, COSINE_PANEL>;
 
 struct Shared {
     Spread spread[2];
@@ -50,10 +50,13 @@ __device__ Entries load_entries(const CosineSoftmaxArgs &a, Step step) {
     return entries;
 }
 
-__device__ void fetch_rows(Rows &x, const CosineSoftmaxArgs &a, Step step) {
+template <int PANELS>
+__device__ void fetch_rows(Rows &x, const CosineSoftmaxArgs &a, Step step, int panel) {
     if (warpgroup() > 0) return;
+    fg_rows columns = {static_cast<real *>(a.scaled_x) + panel * COSINE_PANEL,
+                       PANELS * COSINE_PANEL};
     fetch_band(band_in(x, threadIdx.x / WARP),
-               band_of({a.scaled_x, COSINE_WIDTH}, step.top + warp_row(), a.rows, COSINE_WIDTH));
+               band_of(columns, step.top + warp_row(), a.rows, COSINE_PANEL));
 }
 
 __device__ void spread_entries(Spread &spread, uint32_t first_item, const Entries &entries) {
@@ -74,27 +77,34 @@ __device__ void spread_entries(Spread &spread, uint32_t first_item, const Entrie
     place(lane(), entries.target);
 }
 
-// A warpgroup's sums are transposed: a row for each of the table's columns.
+// A warpgroup's sums are transposed: a row for each of the panel's columns.
+template <int PANELS>
 __device__ void write_partials(const CosineSoftmaxArgs &a, float *partials, int first_item,
-                               const Fragment<GROUP_ITEMS> &sums) {
-    int items = a.items - first_item - sums.column(0), columns = a.width - group_row();
-    partials += (first_item + sums.column(0)) * COSINE_WIDTH + group_row() + sums.row(0);
+                               int panel, const Fragment<GROUP_ITEMS> &sums) {
+    constexpr int PADDED = PANELS * COSINE_PANEL;
+    int first_column = panel * COSINE_PANEL + group_row();
+    int items = a.items - first_item - sums.column(0), columns = a.width - first_column;
+    partials += (first_item + sums.column(0)) * PADDED + first_column + sums.row(0);
 #pragma unroll
     for (int e = 0; e < sums.ENTRIES; e++)
         if (int item = e / 4 * 8 + e % 2, column = half_of(e) * 8; item < items && column < columns)
-            partials[item * COSINE_WIDTH + column] = sums.at[e];
+            partials[item * PADDED + column] = sums.at[e];
 }
 
-// Steps are dealt to `parts` blocks for each range of items, and each leaves its sums in its own
-// part of `partials` [parts, items, COSINE_WIDTH]. A step is spread while the last is multiplied.
+// Steps are dealt to `parts` blocks for each panel of a range of items, and each leaves its sums in
+// its own part of `partials` [parts, items, padded width]. A step is spread while the last is
+// multiplied.
+template <int PANELS>
 __global__
 __launch_bounds__(THREADS) void spread_kernel(const __grid_constant__ CosineSoftmaxArgs a,
                                               float *partials, int parts, int steps) {
     auto &s = shared_as<Shared>();
-    int part = blockIdx.x % parts, first_item = blockIdx.x / parts * BLOCK_ITEMS;
+    int part = blockIdx.x % parts, panel = blockIdx.x / parts % PANELS;
+    int first_item = blockIdx.x / parts / PANELS * BLOCK_ITEMS;
     int own_items = warpgroup() * GROUP_ITEMS;
     Fragment<GROUP_ITEMS> sums = {};
-    fetch_rows(s.x[0], a, Step(a, part));
+    fence_registers(sums);
+    fetch_rows<PANELS>(s.x[0], a, Step(a, part), panel);
     Entries entries = load_entries(a, Step(a, part));
     for (int step = part, turn = 0; step < steps; step += parts, turn ^= 1) {
         Step next(a, step + parts);
@@ -106,80 +116,117 @@ __launch_bounds__(THREADS) void spread_kernel(const __grid_constant__ CosineSoft
         __syncthreads();
         gemm_async<STEP_ROWS>(sums, columns_of(s.x[turn]), columns_of(s.spread[turn], own_items),
                               ADD);
-        fetch_rows(s.x[turn ^ 1], a, next);
+        fetch_rows<PANELS>(s.x[turn ^ 1], a, next, panel);
         entries = later;
     }
     await_bands();
     await_gemms(sums);
-    write_partials(a, partials + part * a.items * COSINE_WIDTH, first_item + own_items, sums);
+    write_partials<PANELS>(a, partials + part * a.items * PANELS * COSINE_PANEL,
+                           first_item + own_items, panel, sums);
 }
 
-template <class T>
-__device__ void put_pair(fg_rows to, int64_t row, int width, float factor, float2 pair) {
-    if (2 * lane() < width) put<T>(to, row, 2 * lane(), factor * pair.x);
-    if (2 * lane() + 1 < width) put<T>(to, row, 2 * lane() + 1, factor * pair.y);
+__device__ int own_column(int panel) {
+    return panel * COSINE_PANEL + 2 * lane();
 }
 
-__device__ float2 own_pair(const float *rows, int64_t row) {
-    return reinterpret_cast<const float2 *>(rows)[row * PAIRS + lane()];
+template <class T, int PANELS>
+__device__ void put_row(fg_rows to, int64_t row, int width, float factor, const Row<PANELS> &x) {
+#pragma unroll
+    for (int p = 0; p < PANELS; p++) {
+        int column = own_column(p);
+        if (column < width) put<T>(to, row, column, factor * x.pair[p].x);
+        if (column + 1 < width) put<T>(to, row, column + 1, factor * x.pair[p].y);
+    }
 }
 
-__device__ float2 item_gradient(const CosineSoftmaxArgs &a, const float *partials, int parts,
-                                int item) {
+template <int PANELS>
+__device__ float2 own_pair(const float *rows, int64_t row, int panel) {
+    return reinterpret_cast<const float2 *>(rows)[first_pair<PANELS>(row, panel) + lane()];
+}
+
+template <int PANELS>
+__device__ float2 sum_of_parts(const CosineSoftmaxArgs &a, const float *partials, int parts,
+                               int item, int panel) {
     constexpr int AT_ONCE = 8;
-    float2 sum = {}, unit = widened(static_cast<uint32_t *>(a.units)[item * PAIRS + lane()]);
-    float factor = a.factors[item];
-    for (int first = 0; 2 * lane() < a.width && first < parts; first += AT_ONCE) {
+    float2 sum = {};
+    for (int first = 0; own_column(panel) < a.width && first < parts; first += AT_ONCE) {
         float2 some[AT_ONCE];
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++)
-            some[i] =
-                first + i < parts ? own_pair(partials, (first + i) * a.items + item) : float2{};
+            some[i] = first + i < parts
+                          ? own_pair<PANELS>(partials, (first + i) * a.items + item, panel)
+                          : float2{};
         for (float2 term : some) sum = {sum.x + term.x, sum.y + term.y};
     }
+    return sum;
+}
+
+template <int PANELS>
+__device__ Row<PANELS> item_gradient(const CosineSoftmaxArgs &a, const float *partials, int parts,
+                                     int item) {
+    auto unit = row_from<PANELS>([&](int p) {
+        return widened(static_cast<uint32_t *>(a.units)[first_pair<PANELS>(item, p) + lane()]);
+    });
+    float factor = a.factors[item];
+    auto sum =
+        row_from<PANELS>([&](int p) { return sum_of_parts<PANELS>(a, partials, parts, item, p); });
     return through_norm(sum, unit, factor);
 }
 
-constexpr int DX_ROWS_PER_WARP = 8;
+template <int PANELS>
+constexpr int DX_ROWS_PER_WARP = 8 / PANELS;
 
+template <int PANELS>
 __device__ void scale_dx(const CosineSoftmaxBackwardArgs &b, int64_t first, float scale) {
+    constexpr int ROWS = DX_ROWS_PER_WARP<PANELS>;
     const CosineSoftmaxArgs &a = b.forward;
-    float2 dx_unscaled[DX_ROWS_PER_WARP];
+    Row<PANELS> dx_unscaled[ROWS];
 #pragma unroll
-    for (int r = 0; r < DX_ROWS_PER_WARP; r++)
-        dx_unscaled[r] = own_pair(a.dx_unscaled, smaller(first + r, a.rows - 1));
+    for (int r = 0; r < ROWS; r++)
+        dx_unscaled[r] = row_from<PANELS>([&](int p) {
+            return own_pair<PANELS>(a.dx_unscaled, smaller(first + r, a.rows - 1), p);
+        });
 #pragma unroll
-    for (int r = 0; r < DX_ROWS_PER_WARP; r++)
-        if (first + r < a.rows) put_pair<real>(b.dx, first + r, a.width, scale, dx_unscaled[r]);
+    for (int r = 0; r < ROWS; r++)
+        if (first + r < a.rows) put_row<real>(b.dx, first + r, a.width, scale, dx_unscaled[r]);
 }
 
 // A warp to each of the first `items` items, and the other warps to x's gradient.
-__global__ void __launch_bounds__(BLOCK, 6)
+template <int PANELS>
+__global__ void __launch_bounds__(BLOCK, PANELS > 1 ? 4 : 6)
     gradients_kernel(const __grid_constant__ CosineSoftmaxBackwardArgs b, const float *partials,
                      int parts, int64_t items, int64_t warps) {
     const CosineSoftmaxArgs &a = b.forward;
     float scale = *b.d_loss * *b.inv_count;
     for_each_row(warps, [&](int64_t warp) {
         if (warp < items)
-            put_pair<float>(b.d_table, warp, a.width, scale / TOP,
-                            item_gradient(a, partials, parts, warp));
+            put_row<float>(b.d_table, warp, a.width, scale / TOP,
+                           item_gradient<PANELS>(a, partials, parts, warp));
         else
-            scale_dx(b, (warp - items) * DX_ROWS_PER_WARP, scale);
+            scale_dx<PANELS>(b, (warp - items) * DX_ROWS_PER_WARP<PANELS>, scale);
     });
 }
 
-// The partial sums take 128 KiB for each multiprocessor, which the workspace has.
-void cosine_softmax_backward(const CosineSoftmaxBackwardArgs &b, fg_queue *queue) {
+// The partial sums take 128 KiB for each block. The workspace has that for 256, which is as many as
+// the largest table needs.
+template <int PANELS>
+void launch_for(const CosineSoftmaxBackwardArgs &b, fg_queue *queue) {
     const CosineSoftmaxArgs &a = b.forward;
     int64_t items = b.d_table.data ? a.items : 0, rows = b.dx.data ? a.rows : 0;
-    int item_blocks = divide_up(items, BLOCK_ITEMS);
+    int blocks = divide_up(items, BLOCK_ITEMS) * PANELS;
     int steps = divide_up(a.rows, STEP_ROWS) * negative_groups(&a);
-    int parts = smaller(larger(queue->multiprocessors / larger(item_blocks, 1), 1), steps);
+    int parts = smaller(larger(queue->multiprocessors / larger(blocks, 1), 1), steps);
     float *partials = floats(queue->workspace);
-    launch_with<Shared>(spread_kernel, item_blocks * parts, THREADS, queue, a, partials, parts,
+    launch_with<Shared>(spread_kernel<PANELS>, blocks * parts, THREADS, queue, a, partials, parts,
                         steps);
-    int64_t warps = items + divide_up(rows, DX_ROWS_PER_WARP);
-    launch(gradients_kernel, warps * WARP, queue, b, partials, parts, items, warps);
+    int64_t warps = items + divide_up(rows, DX_ROWS_PER_WARP<PANELS>);
+    launch(gradients_kernel<PANELS>, warps * WARP, queue, b, partials, parts, items, warps);
+}
+
+void cosine_softmax_backward(const CosineSoftmaxBackwardArgs &b, fg_queue *queue) {
+    constexpr decltype(&launch_for<1>) BY_PANELS[] = {launch_for<1>, launch_for<2>, launch_for<3>,
+                                                      launch_for<4>};
+    BY_PANELS[panels_of(&b.forward) - 1](b, queue);
 }
 
 } // namespace

@@ -4,8 +4,8 @@
 
 namespace {
 
-// A team of lanes reads an item, 16 bytes to each member.
-constexpr int TEAM = COSINE_WIDTH * sizeof(real) / sizeof(uint4);
+// A team of lanes reads a panel of an item, 16 bytes to each member.
+constexpr int TEAM = COSINE_PANEL * sizeof(real) / sizeof(uint4);
 
 __device__ unsigned team() {
     return threadIdx.x % WARP / TEAM;
@@ -15,35 +15,43 @@ __device__ unsigned member() {
     return threadIdx.x % TEAM;
 }
 
-// A lane's pair of a row is one of the four that it reads of an item.
+// A lane's pair of a panel is one of the four that it reads of an item.
 __device__ unsigned own_pair() {
     return 4 * member() + team();
 }
 
+template <int PANELS>
 struct Unit {
-    uint32_t pair;
+    uint32_t pair[PANELS];
     float factor;
+
+    __device__ Unit(const Row<PANELS> &x, float eps) : factor(rsqrtf(row_dot(x, x) + eps)) {
+#pragma unroll
+        for (int p = 0; p < PANELS; p++)
+            pair[p] = pack_pair(factor * x.pair[p].x, factor * x.pair[p].y);
+    }
 };
 
-__device__ float2 load_pair(const real *row, int width) {
-    int column = 2 * own_pair();
-    return {column < width ? float(row[column]) : 0,
-            column + 1 < width ? float(row[column + 1]) : 0};
+template <int PANELS>
+__device__ Row<PANELS> load_row(const real *row, int width) {
+    return row_from<PANELS>([&](int panel) {
+        int column = panel * COSINE_PANEL + 2 * own_pair();
+        return float2{column < width ? float(row[column]) : 0,
+                      column + 1 < width ? float(row[column + 1]) : 0};
+    });
 }
 
-__device__ Unit normalise(float2 x, float eps) {
-    float factor = rsqrtf(row_dot(x, x) + eps);
-    return {pack_pair(factor * x.x, factor * x.y), factor};
+template <int PANELS>
+__device__ uint32_t &pair_in(void *rows, int64_t row, int panel) {
+    return static_cast<uint32_t *>(rows)[first_pair<PANELS>(row, panel) + own_pair()];
 }
 
-__device__ uint32_t &pair_in(void *rows, int64_t row) {
-    return static_cast<uint32_t *>(rows)[row * PAIRS + own_pair()];
-}
-
+template <int PANELS>
 __global__ void units_kernel(const __grid_constant__ CosineSoftmaxArgs a) {
     for_each_row(a.items, [&](int64_t item) {
-        Unit unit = normalise(load_pair(row_of(a.table, item), a.width), a.eps);
-        pair_in(a.units, item) = unit.pair;
+        Unit<PANELS> unit(load_row<PANELS>(row_of(a.table, item), a.width), a.eps);
+#pragma unroll
+        for (int p = 0; p < PANELS; p++) pair_in<PANELS>(a.units, item, p) = unit.pair[p];
         if (lane() == 0) a.factors[item] = unit.factor;
     });
 }
@@ -106,32 +114,57 @@ __device__ void draw_group(const CosineSoftmaxArgs &a, int64_t row, fg_draw draw
 
 // Scoring ---------------------------------------------------------------------------------------
 
-// A row as the left side of the tensor cores' GEMM. What a team reads is two columns of the
-// right side, one for each half of its item; so rows 0 to 7 hold the first half, and 8 to 15 the
-// second.
-struct Scorer {
-    uint4 left[2];
-
-    explicit __device__ Scorer(uint32_t pair) {
-        auto of = [&](int word, int half) {
-            return __shfl_sync(ALL_LANES, pair, word * TEAM + half * TEAM / 2 + lane() % 4);
-        };
-        left[0] = {of(0, 0), of(0, 1), of(1, 0), of(1, 1)};
-        left[1] = {of(2, 0), of(2, 1), of(3, 0), of(3, 1)};
-    }
-
-    // The dot product with the item that team lane() % 4 holds.
-    __device__ float operator()(uint4 item) const {
-        float sums[4] = {};
-        mma(sums, left[0], item.x, item.y);
-        mma(sums, left[1], item.z, item.w);
-        return sums[0] + sums[3];
-    }
-};
-
 template <class T>
 struct alignas(16) PerTeam {
     T at[TEAM];
+};
+
+// A round takes 32 of a group's negatives, eight to each team.
+template <int PANELS>
+struct Items {
+    PerTeam<uint4> panel[PANELS];
+
+    __device__ Items(const CosineSoftmaxArgs &a, const uint32_t *ids) {
+        auto own_ids = reinterpret_cast<const PerTeam<uint32_t> *>(ids)[team()];
+        auto *units = static_cast<const uint4 *>(a.units);
+#pragma unroll
+        for (int j = 0; j < TEAM; j++)
+#pragma unroll
+            for (int p = 0; p < PANELS; p++)
+                panel[p].at[j] = units[(own_ids.at[j] * PANELS + p) * TEAM + member()];
+    }
+};
+
+// A row as the left side of the tensor cores' GEMM. What a team reads is two columns of the
+// right side, one for each half of its panel; so rows 0 to 7 hold the first half, and 8 to 15 the
+// second.
+template <int PANELS>
+struct Scorer {
+    uint4 left[PANELS][2];
+
+    explicit __device__ Scorer(const Unit<PANELS> &x) {
+#pragma unroll
+        for (int p = 0; p < PANELS; p++) {
+            auto of = [&](int word, int half) {
+                return __shfl_sync(ALL_LANES, x.pair[p],
+                                   word * TEAM + half * TEAM / 2 + lane() % 4);
+            };
+            left[p][0] = {of(0, 0), of(0, 1), of(1, 0), of(1, 1)};
+            left[p][1] = {of(2, 0), of(2, 1), of(3, 0), of(3, 1)};
+        }
+    }
+
+    // The dot product with item j of team lane() % 4.
+    __device__ float operator()(const Items<PANELS> &items, int j) const {
+        float sums[4] = {};
+#pragma unroll
+        for (int p = 0; p < PANELS; p++) {
+            uint4 item = items.panel[p].at[j];
+            mma(sums, left[p][0], item.x, item.y);
+            mma(sums, left[p][1], item.z, item.w);
+        }
+        return sums[0] + sums[3];
+    }
 };
 
 __device__ uint32_t transposed(uint32_t square) {
@@ -140,8 +173,9 @@ __device__ uint32_t transposed(uint32_t square) {
 }
 
 // Sums over the negatives so far. Each lane has a part of `weight`.
+template <int PANELS>
 struct Sums {
-    float weight, dx[8];
+    float weight, dx[PANELS][8];
     float gain = 1; // of dx
 
     // The gain falls if these weights are the largest so far.
@@ -149,7 +183,8 @@ struct Sums {
         float largest = __uint_as_float(__reduce_max_sync(ALL_LANES, __float_as_uint(own_weight)));
         float next = __fdividef(TOP, fmaxf(largest, 0x1p-100F));
         if (!first) next = fminf(next, gain);
-        for (float &x : dx) x *= __fdividef(next, gain);
+        for (auto &panel : dx)
+            for (float &x : panel) x *= __fdividef(next, gain);
         gain = next;
     }
 
@@ -160,39 +195,34 @@ struct Sums {
 
     // Transposed, one word of what the warp has read is a left side, whose depth runs over the
     // teams' half items. The right side has their weights, in even or odd columns by the half.
-    __device__ void add(uint4 first, uint4 second, float first_weight, float second_weight) {
+    __device__ void add(const Items<PANELS> &items, const PerTeam<float> &weights, int j) {
         uint32_t choice = lane() & 4 ? 0x3244 : 0x4432;
-        uint32_t top = __byte_perm(in_upper_half(first_weight), 0, choice);
-        uint32_t bottom = __byte_perm(in_upper_half(second_weight), 0, choice);
-        mma(dx,
-            {transposed(first.x), transposed(first.y), transposed(second.x), transposed(second.y)},
-            top, bottom);
-        mma(dx + 4,
-            {transposed(first.z), transposed(first.w), transposed(second.z), transposed(second.w)},
-            top, bottom);
+        uint32_t top = __byte_perm(in_upper_half(weights.at[j]), 0, choice);
+        uint32_t bottom = __byte_perm(in_upper_half(weights.at[j + 1]), 0, choice);
+#pragma unroll
+        for (int p = 0; p < PANELS; p++) {
+            uint4 a = items.panel[p].at[j], b = items.panel[p].at[j + 1];
+            mma(dx[p], {transposed(a.x), transposed(a.y), transposed(b.x), transposed(b.y)}, top,
+                bottom);
+            mma(dx[p] + 4, {transposed(a.z), transposed(a.w), transposed(b.z), transposed(b.w)},
+                top, bottom);
+        }
     }
 
-    // This lane's pair of dx, by way of a row in shared memory.
-    __device__ float2 own_dx(float *row) const {
-        __syncwarp();
+    // This lane's pairs of dx, by way of a panel's room in shared memory.
+    __device__ Row<PANELS> own_dx(float *room) const {
+        return row_from<PANELS>([&](int p) {
+            __syncwarp();
 #pragma unroll
-        for (int e = 0; e < 8; e++)
-            if (lane() % 4 == 0)
-                row[e % 2 * 32 + lane() / 8 * 8 + e / 2 * 2 + lane() / 4 % 2] = dx[e] * (1 / gain);
-        __syncwarp();
-        return reinterpret_cast<float2 *>(row)[own_pair()];
+            for (int e = 0; e < 8; e++)
+                if (lane() % 4 == 0)
+                    room[e % 2 * 32 + lane() / 8 * 8 + e / 2 * 2 + lane() / 4 % 2] =
+                        dx[p][e] * (1 / gain);
+            __syncwarp();
+            return reinterpret_cast<float2 *>(room)[own_pair()];
+        });
     }
 };
-
-// A round takes 32 of a group's negatives, eight to each team.
-__device__ PerTeam<uint4> load_items(const CosineSoftmaxArgs &a, const uint32_t *ids) {
-    auto own_ids = reinterpret_cast<const PerTeam<uint32_t> *>(ids)[team()];
-    PerTeam<uint4> items;
-#pragma unroll
-    for (int j = 0; j < TEAM; j++)
-        items.at[j] = static_cast<const uint4 *>(a.units)[own_ids.at[j] * TEAM + member()];
-    return items;
-}
 
 // Which of a round's negatives this lane looks after.
 __device__ unsigned own_negative() {
@@ -200,13 +230,14 @@ __device__ unsigned own_negative() {
 }
 
 // Multiplies their weights by exp(logit), and returns this lane's.
-__device__ float add_negatives(const CosineSoftmaxArgs &a, const Scorer &score, Group &group,
-                               int first, Sums &sums) {
-    PerTeam<uint4> items = load_items(a, group.ids + first);
+template <int PANELS>
+__device__ float add_negatives(const CosineSoftmaxArgs &a, const Scorer<PANELS> &score,
+                               Group &group, int first, Sums<PANELS> &sums) {
+    Items<PANELS> items(a, group.ids + first);
     float cosine = 0, *weights = group.weights + first;
 #pragma unroll
     for (int j = 0; j < TEAM; j++)
-        if (float scored = score(items.at[j]); lane() / 4 == j) cosine = scored;
+        if (float scored = score(items, j); lane() / 4 == j) cosine = scored;
     unsigned own = own_negative();
     float weight = weights[own] * __expf(a.inverse_temperature * cosine);
     if (USES_GAINS)
@@ -217,8 +248,7 @@ __device__ float add_negatives(const CosineSoftmaxArgs &a, const Scorer &score, 
     __syncwarp();
     auto own_weights = reinterpret_cast<const PerTeam<float> *>(weights)[lane() % 4];
 #pragma unroll
-    for (int j = 0; j < TEAM; j += 2)
-        sums.add(items.at[j], items.at[j + 1], own_weights.at[j], own_weights.at[j + 1]);
+    for (int j = 0; j < TEAM; j += 2) sums.add(items, own_weights, j);
     sums.weight += weight;
     return weight;
 }
@@ -232,10 +262,11 @@ __device__ uint32_t own_entry(const Group &group, int first, int64_t row, float 
 }
 
 // In f16, the entries are left for the caller to write.
-__device__ Sums sum_negatives(const CosineSoftmaxArgs &a, int64_t row, fg_draw draw,
-                              uint32_t target, uint32_t x, Group &group) {
-    Scorer score(x);
-    Sums sums = {};
+template <int PANELS>
+__device__ Sums<PANELS> sum_negatives(const CosineSoftmaxArgs &a, int64_t row, fg_draw draw,
+                                      uint32_t target, const Unit<PANELS> &x, Group &group) {
+    Scorer<PANELS> score(x);
+    Sums<PANELS> sums = {};
 #pragma unroll 1
     for (int first = 0; first < (USES_GAINS ? 1 : a.negatives); first += NEGATIVES_PER_GROUP) {
         draw_group(a, row, draw, first, target, group);
@@ -249,57 +280,75 @@ __device__ Sums sum_negatives(const CosineSoftmaxArgs &a, int64_t row, fg_draw d
     return sums;
 }
 
+template <int PANELS>
 __device__ void write_row(const CosineSoftmaxArgs &a, int64_t row, float loss,
-                          uint32_t target_entry, uint32_t scaled_x, float2 dx) {
-    pair_in(a.scaled_x, row) = scaled_x;
-    reinterpret_cast<float2 *>(a.dx_unscaled)[row * PAIRS + own_pair()] = dx;
+                          uint32_t target_entry, float scale, const Row<PANELS> &x,
+                          const Row<PANELS> &dx) {
+#pragma unroll
+    for (int p = 0; p < PANELS; p++) {
+        pair_in<PANELS>(a.scaled_x, row, p) = pack_pair(scale * x.pair[p].x, scale * x.pair[p].y);
+        reinterpret_cast<float2 *>(a.dx_unscaled)[first_pair<PANELS>(row, p) + own_pair()] =
+            dx.pair[p];
+    }
     if (lane() > 0) return;
     a.row_losses[row] = loss;
     a.target_entries[row] = target_entry;
 }
 
 // The softmax less the target's 1 is weight / total for a negative, and -others / total for it.
-__device__ void softmax_row(const CosineSoftmaxArgs &a, int64_t row, fg_draw draw, Unit unit,
-                            Group &group) {
+template <int PANELS>
+__device__ void softmax_row(const CosineSoftmaxArgs &a, int64_t row, fg_draw draw,
+                            const Unit<PANELS> &unit, Group &group) {
     int target = a.targets.data[row];
-    uint32_t target_pair = pair_in(a.units, target);
-    Sums sums = sum_negatives(a, row, draw, target, unit.pair, group);
-    float2 x = widened(unit.pair), wanted = widened(target_pair);
+    uint32_t target_pairs[PANELS];
+#pragma unroll
+    for (int p = 0; p < PANELS; p++) target_pairs[p] = pair_in<PANELS>(a.units, target, p);
+    Sums<PANELS> sums = sum_negatives(a, row, draw, target, unit, group);
+    auto x = row_from<PANELS>([&](int p) { return widened(unit.pair[p]); });
+    auto wanted = row_from<PANELS>([&](int p) { return widened(target_pairs[p]); });
     float logit = a.inverse_temperature * row_dot(x, wanted), others = warp_sum(sums.weight);
     float own = __expf(logit), total = others + own;
     float scale = __fdividef(a.inverse_temperature, total), gain = USES_GAINS ? TOP / total : 1;
     for (int n = 0; USES_GAINS && n < NEGATIVES_PER_GROUP; n += WARP)
         entries_of(a, row, 0)[n + lane()] =
             own_entry(group, n, row, gain * group.weights[n + own_negative()]);
-    float2 dx = sums.own_dx(group.weights);
-    dx = {scale * (dx.x - others * wanted.x), scale * (dx.y - others * wanted.y)};
+    auto dx = scaled_difference(scale, sums.own_dx(group.weights), others, wanted);
     if (USES_GAINS) scale = a.inverse_temperature; // 1 / total is in the entries
-    write_row(a, row, __logf(total) - __logf(own), entry_of(target, row, -gain * others),
-              pack_pair(scale * x.x, scale * x.y), through_norm(dx, x, unit.factor));
+    write_row(a, row, __logf(total) - __logf(own), entry_of(target, row, -gain * others), scale, x,
+              through_norm(dx, x, unit.factor));
 }
 
+template <int PANELS>
 __device__ void leave_row_out(const CosineSoftmaxArgs &a, int64_t row) {
     for (int first = 0; first < a.negatives; first += NEGATIVES_PER_GROUP)
         for (int n = lane(); n < NEGATIVES_PER_GROUP; n += WARP)
             entries_of(a, row, first)[n] = NO_ENTRY;
-    write_row(a, row, 0, NO_ENTRY, 0, {});
+    write_row<PANELS>(a, row, 0, NO_ENTRY, 0, {}, {});
 }
 
 // A block is one warp, so that all that follows from the row is known to be the same in every lane.
-__global__ void __launch_bounds__(WARP, USES_GAINS ? 20 : 24)
+template <int PANELS>
+__global__ void __launch_bounds__(WARP, PANELS > 2 ? 8 : (USES_GAINS ? 16 : 24) / PANELS)
     softmax_kernel(const __grid_constant__ CosineSoftmaxArgs a) {
     int64_t row = blockIdx.x;
-    float2 x = load_pair(row_of(a.x, row), a.width);
+    Row<PANELS> x = load_row<PANELS>(row_of(a.x, row), a.width);
     fg_draw draw = settled(a.draw);
     if (has_target(a.targets, row, a.items))
-        softmax_row(a, row, draw, normalise(x, a.eps), shared_as<Group>());
+        softmax_row(a, row, draw, Unit<PANELS>(x, a.eps), shared_as<Group>());
     else
-        leave_row_out(a, row);
+        leave_row_out<PANELS>(a, row);
+}
+
+template <int PANELS>
+void launch_for(const CosineSoftmaxArgs &a, fg_queue *queue) {
+    launch(units_kernel<PANELS>, a.items * WARP, queue, a);
+    launch_with<Group>(softmax_kernel<PANELS>, a.rows, WARP, queue, a);
 }
 
 void cosine_softmax(const CosineSoftmaxArgs &a, fg_queue *queue) {
-    launch(units_kernel, a.items * WARP, queue, a);
-    launch_with<Group>(softmax_kernel, a.rows, WARP, queue, a);
+    constexpr decltype(&launch_for<1>) BY_PANELS[] = {launch_for<1>, launch_for<2>, launch_for<3>,
+                                                      launch_for<4>};
+    BY_PANELS[panels_of(&a) - 1](a, queue);
 }
 
 } // namespace

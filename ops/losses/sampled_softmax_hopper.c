@@ -16,7 +16,7 @@ bool fgi_fused_cosine_softmax_supports(const fg_call *call) {
     fg_shape table = fg_shape_of(call->inputs[TABLE]);
     int most_negatives = fg_dtype_of(x) == FG_F16 ? (int)NEGATIVES_PER_GROUP : COSINE_MAX_ITEMS;
     return fgi_has_hopper(x.context, fg_dtype_of(x)) && table.size[0] <= COSINE_MAX_ITEMS &&
-           table.size[1] <= COSINE_WIDTH &&
+           table.size[1] > 0 && table.size[1] <= COSINE_MAX_WIDTH &&
            call->options[TEMPERATURE] * MAX_INVERSE_TEMPERATURE >= 1 &&
            call->options[NEGATIVES] <= most_negatives;
 }
@@ -29,13 +29,14 @@ static CosineSoftmaxArgs arguments_for(fg_node *node) {
                            .width = (int)fg_size(node, 'D'),
                            .inverse_temperature = (float)(1 / fg_node_option(node, TEMPERATURE)),
                            .eps = (float)fg_node_option(node, EPS)};
-    a.units = fg_kept(node, KEPT_UNITS, fg_node_dtype(node), items, COSINE_WIDTH).data;
+    int64_t padded = round_up(a.width, COSINE_PANEL);
+    a.units = fg_kept(node, KEPT_UNITS, fg_node_dtype(node), items, padded).data;
     a.factors = fgi_kept_wide(node, KEPT_FACTORS, items, 1);
-    a.scaled_x = fg_kept(node, KEPT_X, fg_node_dtype(node), rows, COSINE_WIDTH).data;
+    a.scaled_x = fg_kept(node, KEPT_X, fg_node_dtype(node), rows, padded).data;
     a.target_entries = fg_kept(node, KEPT_TARGET_ENTRIES, FG_I32, rows, 1).data;
     a.entries =
         fg_kept(node, KEPT_ENTRIES, FG_I32, rows, negative_groups(&a) * NEGATIVES_PER_GROUP).data;
-    a.dx_unscaled = fgi_kept_wide(node, KEPT_DX_UNSCALED, rows, COSINE_WIDTH);
+    a.dx_unscaled = fgi_kept_wide(node, KEPT_DX_UNSCALED, rows, padded);
     return a;
 }
 

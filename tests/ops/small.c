@@ -44,6 +44,10 @@ static const Case losses[] = {
     {COSINE, "...=130 D=16 I=2 targets=..2 negatives=1000 temperature=0.5"},
     {COSINE, "...=200 D=20 I=90 targets=..90 temperature=0.015625"},
     {COSINE, "...=2 D=8 I=4 targets=-1,-1"},
+    {COSINE, "...=700 D=128 I=1100 targets=..1100 temperature=0.05"},
+    {COSINE, "...=5 D=65 I=40 targets=4,-1,0,39,2 negatives=301 temperature=0.5"},
+    {COSINE, "...=133 D=177 I=600 targets=..600 temperature=0.1"},
+    {COSINE, "...=70 D=256 I=32768 targets=..32768 temperature=0.25"},
 };
 
 static void check(int backend, bool deterministic, Case c) {
