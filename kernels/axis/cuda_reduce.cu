@@ -5,8 +5,9 @@
 
 namespace {
 
-// A thread loads 16 bytes at once where they are aligned, and has this many loads in flight.
-constexpr int WIDE = 16 / sizeof(real), IN_FLIGHT = 4;
+// A thread loads 16 bytes at once where they are aligned, and has this many loads in flight. Across
+// lines there are fewer threads, so each has more.
+constexpr int WIDE = 16 / sizeof(real), IN_FLIGHT = 4, IN_FLIGHT_ACROSS = 8;
 
 // Enough to fill any GPU. The parts' results then take at most 8 * WIDE bytes each: 16 MiB.
 constexpr int64_t ENOUGH_THREADS = 1 << 18;
@@ -68,16 +69,16 @@ __device__ void reduce_in_groups(int64_t tasks, int lanes, Work work, Finish fin
 }
 
 // Calls visit(i, the run at x + i * pitch) for i = first, first + step and so on, below `end`.
-template <int EACH, class Visit>
+template <int EACH, int LOADS, class Visit>
 __device__ void for_each_run(const real *x, int64_t pitch, int64_t first, int64_t step, int64_t end,
                              Visit visit) {
     auto load = [&](int64_t i) { return *reinterpret_cast<const Run<EACH> *>(x + i * pitch); };
-    for (; first + (IN_FLIGHT - 1) * step < end; first += IN_FLIGHT * step) {
-        Run<EACH> runs[IN_FLIGHT];
+    for (; first + (LOADS - 1) * step < end; first += LOADS * step) {
+        Run<EACH> runs[LOADS];
 #pragma unroll
-        for (int k = 0; k < IN_FLIGHT; k++) runs[k] = load(first + k * step);
+        for (int k = 0; k < LOADS; k++) runs[k] = load(first + k * step);
 #pragma unroll
-        for (int k = 0; k < IN_FLIGHT; k++) visit(first + k * step, runs[k]);
+        for (int k = 0; k < LOADS; k++) visit(first + k * step, runs[k]);
     }
     for (; first < end; first += step) visit(first, load(first));
 }
@@ -89,7 +90,7 @@ __global__ void along_kernel(ReduceArgs a, Split split, int lanes) {
     auto work = [&](int64_t task, int member) {
         int64_t line = line_of(task), part = task - line * split.parts;
         Result result = nothing<KIND>();
-        for_each_run<EACH>(
+        for_each_run<EACH, IN_FLIGHT>(
             static_cast<const real *>(a.x) + line * a.lines.length, EACH, part * lanes + member,
             split.parts * lanes, a.lines.length / EACH, [&](int64_t at, Run<EACH> run) {
 #pragma unroll
@@ -113,7 +114,7 @@ __global__ void across_kernel(ReduceArgs a, Split split) {
         Result results[EACH];
 #pragma unroll
         for (Result &result : results) result = nothing<KIND>();
-        for_each_run<EACH>(
+        for_each_run<EACH, IN_FLIGHT_ACROSS>(
             static_cast<const real *>(a.x) + outer * a.lines.length * inner + column * EACH, inner,
             part, split.parts, a.lines.length, [&](int64_t at, Run<EACH> run) {
 #pragma unroll

@@ -21,7 +21,7 @@ static void row_dots_backward(const RowDotsArgs *a, fg_queue *queue) {
 #pragma omp parallel for schedule(static) num_threads(team_for(queue, a->rows * a->per_row))
     for (int64_t row = 0; row < a->rows; row++) {
         const int64_t *indices = a->indices.data + row * a->per_row;
-        zero_rows(a->x, row, row + 1, a->width);
+        if (!a->x.add) zero_row(row_of(a->x, row), a->width);
         if (can_read(a, row))
             add_weighted_rows(row_of(a->x, row), row_of(a->y, row), a->table, indices, a->per_row,
                               a->width);

@@ -24,25 +24,28 @@ static void fill_row(real *row, real value, int64_t count) {
     for (int64_t i = 0; i < count; i++) row[i] = value;
 }
 
+static void copy_tile(const StridedMapArgs *a, const Strided *operand, Tile tile, Panel to) {
+    const real *from = start_of(a, operand, tile);
+    if (operand->step[0] > 1 && tile.columns % LANES == 0) {
+        pack(to, (Factor){from, operand->step[1], operand->step[0]}, tile.rows, tile.columns);
+        return;
+    }
+    for (int64_t row = 0; row < tile.rows; row++, from += operand->step[1]) {
+        if (operand->step[0] == 1)
+            put_row(line(to, row), from, tile.columns, false);
+        else if (operand->step[0] == 0)
+            fill_row(line(to, row), *from, tile.columns);
+        else
+            for (int64_t i = 0; i < tile.columns; i++)
+                line(to, row)[i] = from[i * operand->step[0]];
+    }
+}
+
 // The operand's tile as a dense matrix: where it lies, or else in `space`.
 static const real *gather(const StridedMapArgs *a, const Strided *operand, Tile tile, real *space) {
     if (!operand->data) return space;
-    const real *from = start_of(a, operand, tile);
-    if (is_dense(operand, tile)) return from;
-    if (operand->step[0] > 1 && tile.columns % LANES == 0) {
-        pack((Panel){space, tile.columns}, (Factor){from, operand->step[1], operand->step[0]},
-             tile.rows, tile.columns);
-        return space;
-    }
-    for (real *to = space; to < space + tile.rows * tile.columns; to += tile.columns) {
-        if (operand->step[0] == 1)
-            put_row(to, from, tile.columns, false);
-        else if (operand->step[0] == 0)
-            fill_row(to, *from, tile.columns);
-        else
-            for (int64_t i = 0; i < tile.columns; i++) to[i] = from[i * operand->step[0]];
-        from += operand->step[1];
-    }
+    if (is_dense(operand, tile)) return start_of(a, operand, tile);
+    copy_tile(a, operand, tile, (Panel){space, tile.columns});
     return space;
 }
 
@@ -74,19 +77,27 @@ static void apply_formula(const StridedMapArgs *a, const real *const *x, real *y
     }
 }
 
-// A permuting copy is done once it has been gathered.
+// Rows that are whole pages apart share one set of the cache, which would lose each line before a
+// transpose had filled it.
+static bool rows_collide(const StridedMapArgs *a) {
+    return transposes(a) && a->y.step[1] * (int64_t)sizeof(real) % 4096 == 0;
+}
+
+// A permuting copy needs no formula.
 static void map_tile(const StridedMapArgs *a, Tile tile, real *space) {
-    bool in_place = !a->add && is_dense(&a->y, tile);
-    real *y = in_place ? start_of(a, &a->y, tile) : space + OPERANDS * TILE_ROOM;
-    bool copies = a->formula == MAP_SCALE && a->term == VALUE && a->factor == 1;
-    if (copies && a->x[0].data && !is_dense(&a->x[0], tile)) {
-        gather(a, &a->x[0], tile, y);
+    bool copies = a->formula == MAP_SCALE && a->term == VALUE && a->factor == 1 && a->x[0].data;
+    bool in_place =
+        !a->add && (is_dense(&a->y, tile) || (copies && a->y.step[0] == 1 && !rows_collide(a)));
+    Panel y = in_place ? (Panel){start_of(a, &a->y, tile), a->y.step[1]}
+                       : (Panel){space + OPERANDS * TILE_ROOM, tile.columns};
+    if (copies) {
+        copy_tile(a, &a->x[0], tile, y);
     } else {
         const real *x[OPERANDS];
         for (int i = 0; i < OPERANDS; i++) x[i] = gather(a, &a->x[i], tile, space + i * TILE_ROOM);
-        apply_formula(a, x, y, tile.rows * tile.columns);
+        apply_formula(a, x, y.data, tile.rows * tile.columns);
     }
-    if (!in_place) scatter(a, tile, y);
+    if (!in_place) scatter(a, tile, y.data);
 }
 
 static void map_tiles(const StridedMapArgs *a, fg_queue *queue) {

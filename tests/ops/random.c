@@ -54,6 +54,13 @@ START_TEST(a_mask_depends_on_neither_device_nor_capacity) {
         same_bits(fg_slice(tall, 0, 0, ROWS), fg_dropout(ones(open_backend(CPU_F64), ROWS), 0.5)));
 }
 
+START_TEST(gaps_between_rows_change_no_mask) {
+    fg_context *fg = open_backend(_i);
+    fg_tensor wide = fg_full(fg, fg_config_of(fg).dtype, fg_shape2(ROWS, WIDTH + 3), 1);
+    ck_assert(same_bits(fg_dropout(fg_slice(wide, 1, 2, WIDTH), 0.5),
+                        fg_dropout(ones(open_backend(_i), ROWS), 0.5)));
+}
+
 START_TEST(inference_turns_dropout_off) {
     fg_context *fg = open_backend(CPU_F32);
     fg_inference(fg);
@@ -115,6 +122,7 @@ void ops_random_tests(Tests *tests) {
     add_on_backends(tests, dropout_keeps_its_share_and_backward_uses_its_mask);
     add_on_backends(tests, masks_differ_between_rows_layers_and_replays);
     add_on_backends(tests, a_mask_depends_on_neither_device_nor_capacity);
+    add_on_backends(tests, gaps_between_rows_change_no_mask);
     add_on_cpu(tests, inference_turns_dropout_off);
     add_on_backends(tests, sampled_softmax_follows_its_definition);
     add_on_backends(tests, sampled_softmax_never_holds_the_negatives_vectors);
