@@ -12,10 +12,11 @@ static void coarsen(fg_tensor x) {
 }
 
 void coarsen_inputs(const fg_call *call) {
-    for (const fg_tensor *x = call->inputs; x < call->inputs + FG_MAX_INPUTS; x++)
-        if (!fg_is_absent(*x) && fg_config_of(x->context).dtype == FG_F32 &&
-            fg_dtype_of(*x) == FG_F32)
-            coarsen(*x);
+    for (const fg_tensor *x = call->inputs; x < call->inputs + FG_MAX_INPUTS; x++) {
+        if (fg_is_absent(*x)) continue;
+        fg_dtype dtype = fg_config_of(x->context).dtype;
+        if ((dtype == FG_F32 || dtype == FG_F16) && fg_dtype_of(*x) == dtype) coarsen(*x);
+    }
 }
 
 // The worst row's place on all axes but the last.

@@ -4,9 +4,9 @@
 
 #include "cli.h"
 
-// Rounds a call's f32 inputs to 8 bits of each one's largest value. A first product of such inputs
-// is exact in f32, so a ReLU after it has the reference's slope everywhere; one sign in millions
-// would outweigh all rounding.
+// Rounds a call's f32 or f16 inputs to 8 bits of each one's largest value. A first product of such
+// inputs is exact in f32, so a ReLU after it has the reference's slope everywhere; one sign in
+// millions would outweigh all rounding.
 void coarsen_inputs(const fg_call *call);
 
 // A table, with a line for each tensor and another below each one that failed.

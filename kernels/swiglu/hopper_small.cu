@@ -167,7 +167,8 @@ __device__ void add_up_entry(const Job &job, int slice, int entry) {
         sum += partials[part * job.slices].at[entry][threadIdx.x % WARPGROUP];
     const SwigluWeights &d = job.a.gradients;
     auto put_within = [&](fg_rows to, int row, int64_t rows, int column, int64_t columns) {
-        if (to.data && row < rows && column < columns) put<float>(to, row, column, sum);
+        if (!to.data || row >= rows || column >= columns) return;
+        job.a.narrow ? put<real>(to, row, column, sum) : put<float>(to, row, column, sum);
     };
     if (entry < BIAS_ENTRIES) {
         int matrix = entry / ENTRIES, column = Fragment<SIDE>::column(entry % ENTRIES);

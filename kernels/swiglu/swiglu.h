@@ -68,6 +68,7 @@ typedef struct {
     fg_rows x, y, dy, dx;
     SwigluWeights weights, gradients;
     int64_t rows, in, width, out;
+    bool narrow; // the gradients are of the weights' type, and not wide
 } SwigluSmallArgs;
 
 KERNEL(swiglu_small_forward, SwigluSmallArgs);

@@ -15,8 +15,8 @@ extern const fg_implementation fgi_swiglu_hopper_small, fgi_swiglu_hopper_gemm, 
 typedef struct {
     SwigluWeights weights, gradients; // the latter in backward alone
     int64_t rows, in, width, out;
-    bool one_weight, one_bias; // the second half follows the first in memory
-    bool narrow;               // the gradients of w1, w2 and w3 are in the op's type
+    bool one_weight, one_bias;  // the second half follows the first in memory
+    bool narrow, narrow_biases; // the matrices' gradients are in the op's type; and the biases' too
 } SwigluBlock;
 
 // 16-bit GEMMs are slow unless rows are multiples of 16 bytes, so other hidden widths are padded.
@@ -24,9 +24,9 @@ int64_t fgi_swiglu_width(const fg_node *node);
 
 SwigluBlock fgi_swiglu_block(fg_node *node);
 
-// Backward begins with the first, and ends with the second, which crops padded gradients. If
-// plain GEMMs write the matrices' gradients, those may be narrow.
-SwigluBlock fgi_swiglu_open_gradients(fg_node *node, bool by_gemms);
+// Backward begins with the first, and ends with the second, which crops padded gradients. The
+// gradients may be narrow; those of the biases only if one kernel writes them all.
+SwigluBlock fgi_swiglu_open_gradients(fg_node *node, bool one_kernel);
 void fgi_swiglu_close_gradients(fg_node *node, const SwigluBlock *b);
 
 // The gate's sizes and biases, scratch for the hidden value, and if asked the kept pre-activations.

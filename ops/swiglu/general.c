@@ -99,7 +99,7 @@ void fgi_swiglu_backward(fg_node *node, const SwigluBlock *b, SwigluArgs gate) {
 }
 
 static void backward(fg_node *node) {
-    SwigluBlock b = fgi_swiglu_open_gradients(node, true);
+    SwigluBlock b = fgi_swiglu_open_gradients(node, false);
     fgi_swiglu_backward(node, &b, fgi_swiglu_gate(node, &b, true));
 }
 

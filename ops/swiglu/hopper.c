@@ -24,7 +24,8 @@ static SwigluSmallArgs describe_small(fg_node *node, const SwigluBlock *b) {
                              .rows = b->rows,
                              .in = b->in,
                              .width = b->width,
-                             .out = b->out};
+                             .out = b->out,
+                             .narrow = b->narrow};
 }
 
 static void small_forward(fg_node *node) {
@@ -36,7 +37,7 @@ static void small_forward(fg_node *node) {
 }
 
 static void small_backward(fg_node *node) {
-    SwigluBlock b = fgi_swiglu_open_gradients(node, false);
+    SwigluBlock b = fgi_swiglu_open_gradients(node, true);
     SwigluSmallArgs a = describe_small(node, &b);
     a.dy = fg_cotangent(node, 0);
     a.dx = fg_gradient(node, X);
@@ -67,7 +68,7 @@ static void gemm_forward(fg_node *node) {
 }
 
 static void gemm_backward(fg_node *node) {
-    SwigluBlock b = fgi_swiglu_open_gradients(node, true);
+    SwigluBlock b = fgi_swiglu_open_gradients(node, false);
     SwigluArgs gate = fgi_swiglu_gate(node, &b, true);
     gate.a_bias = gate.b_bias = NULL;
     if (!suits_epilogue(node, 'O')) {

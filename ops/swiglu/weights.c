@@ -81,22 +81,23 @@ static Source gradients(const fg_node *node, bool narrow) {
                   : (Source){fg_gradient, fg_node_wide(node)};
 }
 
-SwigluBlock fgi_swiglu_open_gradients(fg_node *node, bool by_gemms) {
+SwigluBlock fgi_swiglu_open_gradients(fg_node *node, bool one_kernel) {
     SwigluBlock b = fgi_swiglu_block(node);
-    b.narrow = by_gemms;
-    for (int matrix = W1; matrix <= W3; matrix++)
-        b.narrow &= fg_takes_narrow_gradient(node, matrix);
-    Source matrices = gradients(node, b.narrow), biases = gradients(node, false);
+    b.narrow = true;
+    for (int weight = W1; weight <= (one_kernel ? B3 : W3); weight++)
+        b.narrow &= fg_takes_narrow_gradient(node, weight);
+    b.narrow_biases = b.narrow && one_kernel;
+    Source matrices = gradients(node, b.narrow), biases = gradients(node, b.narrow_biases);
     Source needed = {if_needed, fg_node_dtype(node)};
     b.gradients = is_padded(node) ? new_padded(node, matrices.dtype, biases.dtype, &b,
                                                split(node, needed, needed))
                                   : split(node, matrices, biases);
-    b.gradients.b3 = fg_gradient(node, B3);
+    b.gradients.b3 = biases.get(node, B3);
     return b;
 }
 
 void fgi_swiglu_close_gradients(fg_node *node, const SwigluBlock *b) {
-    Source matrices = gradients(node, b->narrow), biases = gradients(node, false);
+    Source matrices = gradients(node, b->narrow), biases = gradients(node, b->narrow_biases);
     if (is_padded(node))
         resize(node, matrices.dtype, biases.dtype, b->gradients, b->width,
                split(node, matrices, biases), fg_size(node, 'F'));

@@ -41,6 +41,10 @@ def _has_kernels(dtype: torch.dtype, device: torch.device) -> bool:
     return device.type != "cpu" or dtype not in (torch.float16, torch.bfloat16)
 
 
+def widened(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
 def _autocast_dtype(device: torch.device) -> torch.dtype | None:
     """Under autocast, its type where there are kernels for that, and else f32."""
     if device.type not in ("cpu", "cuda") or not torch.is_autocast_enabled(device.type):
@@ -90,8 +94,8 @@ def apply(
     inputs = [None if x is None else _converted(x, port, autocast) for port, x in ports]
     options = [_option(arguments.get(key), default) for key, default in op.options.items()]
     outputs = run(Call(op, inputs, options, _seed_on(leader.device, name, seed)))
-    widened = autocast is None and not _has_kernels(leader.dtype, leader.device)
+    was_widened = autocast is None and not _has_kernels(leader.dtype, leader.device)
     return {
-        port.name: y.to(leader.dtype) if widened and port.has_op_dtype else y
+        port.name: y.to(leader.dtype) if was_widened and port.has_op_dtype else y
         for port, y in zip(op.outputs_for(options), outputs, strict=True)
     }

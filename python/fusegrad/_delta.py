@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from ._apply import apply
-from ._delta_rule import Gate, Rule, widened
+from ._apply import apply, widened
+from ._delta_rule import Gate, Rule
 
 # The originals take any keyword. These are the ones that callers pass and that change no result:
 # flash-linear-attention's hints, and what transformers' models hand down to every layer.
@@ -114,7 +114,7 @@ def chunk_kda(
     """
     if use_gate_in_kernel and safe_gate and lower_bound is None:
         raise ValueError("chunk_kda: safe_gate needs a lower_bound")
-    if return_intermediate_states and chunk_size not in (32, 64):
+    if chunk_size not in (32, 64):
         raise ValueError(f"chunk_kda: chunk_size is {chunk_size}, but must be 32 or 64")
     v_first = _is_v_first(state_v_first, keywords, cp_context)
     steps = use_beta_sigmoid_in_kernel, allow_neg_eigval
@@ -155,7 +155,10 @@ def fused_recurrent_gated_delta_rule(
     g = v.new_zeros(v.shape[:-1]) if g is None else g
     beta = v.new_ones(v.shape[:-1]) if beta is None else beta
     name = "gated_delta_rule" if gk is None else "kda"
-    steps, v_first = (use_beta_sigmoid_in_kernel, allow_neg_eigval), _is_v_first(state_v_first, keywords)
+    steps, v_first = (
+        (use_beta_sigmoid_in_kernel, allow_neg_eigval),
+        _is_v_first(state_v_first, keywords),
+    )
     rule = Rule(name, scale, use_qk_l2norm_in_kernel, *steps, v_first, cu_seqlens)
     gate = Gate(A_log, dt_bias) if use_gate_in_kernel else None
     is_fused = gv is None and beta.dim() < v.dim()
@@ -163,7 +166,7 @@ def fused_recurrent_gated_delta_rule(
         g, gate = gate.log_decay(g), None
     g = g if gk is None else widened(g)[..., None] + gk
     if is_fused:
-        return rule.fused([q, k, v, g, beta], gate, initial_state, output_final_state)
+        return rule.of_any_types([q, k, v, g, beta], gate, initial_state, output_final_state)
     gv = v.new_zeros(v.shape[:-1]) if gv is None else gv
     gates = [x if x.dim() == v.dim() else x[..., None] for x in (g, gv, beta)]
     return rule.token_by_token([q, k, v, *gates], initial_state, output_final_state)
@@ -189,12 +192,12 @@ def fused_recurrent_kda(
     cu_seqlens: Tensor | None = None,
     **keywords: Any,
 ) -> tuple[Tensor, Tensor | None]:
-    """As chunk_kda, whose kernels it runs."""
+    """As chunk_kda, but q, k and v may differ in type."""
     v_first = _is_v_first(state_v_first, keywords)
     steps = use_beta_sigmoid_in_kernel, allow_neg_eigval
     rule = Rule("kda", scale, use_qk_l2norm_in_kernel, *steps, v_first, cu_seqlens)
     gate = Gate(A_log, dt_bias, lower_bound) if use_gate_in_kernel else None
-    return rule.fused([q, k, v, g, beta], gate, initial_state, output_final_state)
+    return rule.of_any_types([q, k, v, g, beta], gate, initial_state, output_final_state)
 
 
 def kda_bwd_dqkwg(

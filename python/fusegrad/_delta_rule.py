@@ -7,11 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._apply import apply
-
-
-def widened(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
+from ._apply import apply, widened
 
 
 @dataclass
@@ -97,6 +93,16 @@ class Rule:
             chunks = (self.cu_seqlens.diff() + states_every - 1) // states_every
             states = states[:, : int(chunks.sum())]
         return *results, states
+
+    def of_any_types(
+        self, tokens: list[Tensor], gate: Gate | None, initial_state: Tensor | None, final: bool
+    ) -> tuple[Any, ...]:
+        """As fused. If q, k and v differ in type, they are widened, and o gets v's."""
+        q, k, v = tokens[:3]
+        if q.dtype == k.dtype == v.dtype:
+            return self.fused(tokens, gate, initial_state, final)
+        o, state = self.fused([widened(x) for x in tokens], gate, initial_state, final)
+        return o.to(v.dtype), state
 
     def _turned(self, state: Tensor | None) -> Tensor | None:
         """Between the caller's layout and [N, HV, K, V], either way."""

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ._apply import apply
+from ._apply import apply, widened
 from ._hstu_masks import Mask, attend_with_dropout
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -216,17 +216,22 @@ def hstu_compute_output(
         )
     if group_norm:
         concat_u = concat_x = concat_u and concat_x
+    is_fused = not (concat_u or concat_x or group_norm)
+    if not is_fused:  # so that, as in the op, only the GEMM's operand is rounded
+        attn, u = widened(attn), widened(u)
     gate = u if group_norm else ACTIVATIONS[mul_u_activation_type](u)
     parts = ([u] if concat_u else []) + ([attn] if concat_x else [])
     heads, rate = attn.unflatten(-1, (num_heads, linear_dim)), dropout_ratio if training else 0.0
     if len(output_weight) != (rows := (len(parts) + 1) * attn.shape[-1]):
         raise ValueError(f"output_weight has {len(output_weight)} rows, but needs {rows}")
-    if parts or group_norm:  # which the op does not take
+    if not is_fused:
+        weights = [None if w is None else widened(w) for w in (norm_weight, norm_bias)]
         if group_norm:
-            normed = F.group_norm(heads, num_heads, norm_weight, norm_bias, norm_eps).flatten(1)
+            normed = F.group_norm(heads, num_heads, *weights, norm_eps).flatten(1)
         else:
-            normed = F.layer_norm(attn, attn.shape[-1:], norm_weight, norm_bias, norm_eps)
-        return torch.addmm(x, F.dropout(torch.cat([*parts, gate * normed], 1), rate), output_weight)
+            normed = F.layer_norm(attn, attn.shape[-1:], *weights, norm_eps)
+        operand = F.dropout(torch.cat([*parts, gate * normed], 1), rate)
+        return torch.addmm(x, operand.to(x.dtype), output_weight)
     return apply(
         "hstu_output",
         seed=torch.randint(2**52, (), device=x.device) if rate else None,

@@ -66,7 +66,9 @@ def _match(call: Call, port: Port, x: Tensor, sizes: Sizes) -> None:
     if pattern.startswith("..."):
         found["..."] = x.shape[:leading]
     if leading < 0 or (leading > 0 and "..." not in found):
-        raise _native.Error(f"{call.op.name}: {port.name} has {x.dim()} axes, but needs [{pattern}]")
+        raise _native.Error(
+            f"{call.op.name}: {port.name} has {x.dim()} axes, but needs [{pattern}]"
+        )
     for symbol, size in found.items():
         sizes.setdefault(symbol, size)
 

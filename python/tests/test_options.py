@@ -150,6 +150,16 @@ def test_new_rows_without_gradients_read_the_cache(device):
     assert "fusegrad::hstu_cached_attention_forward" in [event.name for event in profile.events()]
 
 
+@pytest.mark.parametrize("name", [RECURRENT, "fused_recurrent_kda"])
+def test_the_recurrent_functions_take_values_of_a_narrower_type(name):
+    arguments = OPTIONS.get(name) or OPTIONS[f"{name}/layer"]
+    ours = leaves(arguments, lambda x: x.float())
+    ours["v"] = ours["v"].half()
+    o, state = getattr(fusegrad, name)(**ours)
+    assert (o.dtype, state.dtype) == (torch.float16, torch.float32)
+    assert_agree([o, state], getattr(reference, name)(**arguments), 2e-3)
+
+
 def test_hints_and_the_older_name_of_state_v_first():
     arguments = OPTIONS["chunk_gated_delta_rule/layer"]
     hints = dict(chunk_size=32, use_cache=True, head_first=False, transpose_state_layout=True)
@@ -164,6 +174,7 @@ def test_hints_and_the_older_name_of_state_v_first():
         ("chunk_kda", {"cp_context": object()}, NotImplementedError, "cp_context"),
         ("chunk_kda", {"head_first": True}, NotImplementedError, "head_first"),
         ("chunk_kda", {"allow_neg_eigval": True}, ValueError, "allow_neg_eigval needs"),
+        ("chunk_kda", {"chunk_size": 16}, ValueError, "must be 32 or 64"),
         ("chunk_kda/layer", {"lower_bound": 0}, ValueError, "must be below 0"),
         ("chunk_kda/layer", {"safe_gate": True}, ValueError, "safe_gate needs"),
         ("chunk_kda/layer", {"transpose_state_layout": False}, ValueError, "pass only one"),

@@ -1,5 +1,6 @@
 """On CUDA: which stream works, who waits for it, and capturing it."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -143,6 +144,7 @@ def test_make_graphed_callables(case):
     def call(*floats):
         return function_of(fusegrad, case)(**arguments | dict(zip(names, floats, strict=True)))
 
+    gc.collect()  # an earlier test's graph would spoil the capture if it were freed during it
     graphed = torch.cuda.make_graphed_callables(
         lambda *floats: tuple(tensors_in(call(*floats))), tuple(arguments[name] for name in names)
     )
