@@ -122,19 +122,17 @@ START_TEST(backward_takes_forwards_kernels_wherever_the_tensors_lie) {
         }
 }
 
-START_TEST(f16_takes_the_same_kernels_but_for_lite_mlas_tiled_ones) {
+START_TEST(f16_takes_the_same_kernels) {
     recorded_dtype = FG_F16;
     for (const Case *c = cases; c < cases + sizeof cases / sizeof *cases; c++) {
         const char *hopper[] = {"hopper", "hopper"}, *general[] = {"general", "general"};
-        const char *wanted =
-            strcmp(c->op, "lite_mla") == 0 ? "lite_mla_forward lite_mla_backward" : c->general;
         ck_assert_str_eq(launches_of(c, hopper, (int[]){0, 0}), c->hopper);
-        ck_assert_str_eq(launches_of(c, general, (int[]){0, 0}), wanted);
+        ck_assert_str_eq(launches_of(c, general, (int[]){0, 0}), c->general);
     }
     recorded_dtype = FG_BF16;
 }
 
 void ops_launches_tests(Tests *tests) {
-    add_on_cpu(tests, f16_takes_the_same_kernels_but_for_lite_mlas_tiled_ones);
+    add_on_cpu(tests, f16_takes_the_same_kernels);
     add_on_cpu(tests, backward_takes_forwards_kernels_wherever_the_tensors_lie);
 }
