@@ -12,16 +12,16 @@ static const fg_run_settings PRESETS[] = {
       .temperature = 0.07},
      {.adamw = {8e-3, .weight_decay = 0.3}, .epochs = 100, .whole_history = true, .warmup = 100,
       .decay = FG_DECAY_COSINE}},
-    {"lite-mla", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_LITE_MLA}, {.adamw = {3e-3}}},
-    {"gdn", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_GATED_DELTA_NET}, {.adamw = {3e-3}}},
-    {"kda", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_KDA}, {.adamw = {3e-3}}},
-    {"sasrec", {.dim = 50, .blocks = 2, .heads = 1, .layer = FG_SOFTMAX_ATTENTION},
-     {.adamw = {1e-3}}},
     {"hstu-best",
      {.dim = 128, .blocks = 8, .heads = 2, .dropout = 0.3, .loss = FG_FULL_SOFTMAX,
       .temperature = 0.07, .mask_seen = true},
      {.adamw = {8e-3, .weight_decay = 0.3}, .epochs = 100, .whole_history = true, .warmup = 100,
       .decay = FG_DECAY_COSINE}},
+    {"lite-mla", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_LITE_MLA}, {.adamw = {3e-3}}},
+    {"gdn", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_GATED_DELTA_NET}, {.adamw = {3e-3}}},
+    {"kda", {.dim = 64, .blocks = 2, .heads = 2, .layer = FG_KDA}, {.adamw = {3e-3}}},
+    {"sasrec", {.dim = 50, .blocks = 2, .heads = 1, .layer = FG_SOFTMAX_ATTENTION},
+     {.adamw = {1e-3}}},
 };
 // clang-format on
 
