@@ -16,7 +16,7 @@ set(suites ${gpu_suites}
   models/presets models/settings train/run/folder train/run/format1
   train/nulls train/tasks/batches train/tasks/next_item/split
   cli/commands/checking cli/commands/usage cli/commands/runs docs/equations docs/examples
-  cli/commands/serving cli/commands/ranking docs/links)
+  cli/commands/serving cli/commands/ranking cli/commands/format2 docs/links)
 if(FUSEGRAD_MPI)
   list(APPEND suites parallel/training)
 endif()
