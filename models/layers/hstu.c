@@ -5,6 +5,8 @@
 
 enum { TIME_BUCKETS = 129 };
 
+static const double NORM_EPS = 1e-6;
+
 typedef struct {
     fg_hstu_projection projection;
     fg_hstu_options attention;
@@ -19,7 +21,7 @@ static fg_tensor run(const void *state, fg_tensor x, fg_sequences sequences) {
     if (!fg_is_absent(sequences.num_targets) && block.target_room > 0) {
         double length = block.attention.max_seq_len;
         block.attention.max_seq_len += block.target_room;
-        block.gate.norm_eps = 1e-6 * pow(length / block.attention.max_seq_len, 2);
+        block.gate.norm_eps *= pow(length / block.attention.max_seq_len, 2);
     }
     fg_hstu_halves halves =
         fg_hstu_preprocess_attention(x, block.projection, sequences, block.attention);
@@ -77,7 +79,8 @@ static fg_tensor step(const void *state, fg_tensor x, fg_layer_state before, fg_
     fg_hstu_projection p = block->projection;
     int64_t sequences = fg_shape_of(x).size[0], heads = p.num_heads,
             length = block->attention.max_seq_len;
-    fg_tensor packed = fg_matmul(fg_layer_norm(x, p.norm_weight, p.norm_bias, 1e-6), p.uvqk_weight),
+    fg_tensor packed = fg_matmul(fg_layer_norm(x, p.norm_weight, p.norm_bias, p.norm_eps),
+                                 p.uvqk_weight),
               uvqk[4];
     if (!fg_is_absent(p.uvqk_bias)) packed = fg_add(packed, p.uvqk_bias);
     for (int i = 0; i < 4; i++) { // (4.10)
@@ -116,9 +119,10 @@ static fg_layer make(const LayerBuilder *builder) {
     fg_init small = {.normal = 0.02}, xavier = {.uniform = sqrt(3.0 / o.dim)};
     Block *block = fg_allocate(builder->fg, 1, sizeof *block);
     if (!block) return (fg_layer){0};
-    *block = (Block){.projection = {o.heads, o.dim / o.heads, o.dim / o.heads, .silu_vqk = true},
+    *block = (Block){.projection = {o.heads, o.dim / o.heads, o.dim / o.heads, .norm_eps = NORM_EPS,
+                                    .silu_vqk = true},
                      .attention = {o.max_seq_len, .attn_alpha = 1, .non_causal = o.non_causal},
-                     .gate = {.dropout = o.dropout},
+                     .gate = {.norm_eps = NORM_EPS, .dropout = o.dropout},
                      .target_room = o.target_room};
     block->projection.uvqk_weight =
         fgi_layer_parameter(builder, "uvqk_weight", fg_shape2(dim, 4 * dim), small);

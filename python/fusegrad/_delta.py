@@ -155,10 +155,8 @@ def fused_recurrent_gated_delta_rule(
     g = v.new_zeros(v.shape[:-1]) if g is None else g
     beta = v.new_ones(v.shape[:-1]) if beta is None else beta
     name = "gated_delta_rule" if gk is None else "kda"
-    steps, v_first = (
-        (use_beta_sigmoid_in_kernel, allow_neg_eigval),
-        _is_v_first(state_v_first, keywords),
-    )
+    v_first = _is_v_first(state_v_first, keywords)
+    steps = use_beta_sigmoid_in_kernel, allow_neg_eigval
     rule = Rule(name, scale, use_qk_l2norm_in_kernel, *steps, v_first, cu_seqlens)
     gate = Gate(A_log, dt_bias) if use_gate_in_kernel else None
     is_fused = gv is None and beta.dim() < v.dim()
